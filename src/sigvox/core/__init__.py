@@ -1,0 +1,1 @@
+"""What every field shares: grids, images, errors, limits, files and threads."""

@@ -1,0 +1,51 @@
+"""A stack of frames that stays in its file until it is asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.limits import check_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Indexes like an array of `shape`, and calls `read(i)` for each frame that an index touches."""
+
+    read: Callable[[int], np.ndarray]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        first, *rest = key if isinstance(key, tuple) else (key,)
+        if first is Ellipsis or first is None:
+            return self[:][key]
+        if isinstance(first, int | np.integer):
+            return self[[first]][(0, *rest)]
+        chosen = range(len(self))[first] if isinstance(first, slice) else np.arange(len(self))[first]
+        check_bytes(self.nbytes / len(self) * len(chosen), f"{len(chosen)} frames", "take fewer at a time")
+        out = np.empty((len(chosen), *self.shape[1:]), self.dtype)
+        for slot, index in enumerate(chosen):
+            out[slot] = self.read(int(index))
+        return out[(slice(None), *rest)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
