@@ -1,4 +1,5 @@
 import os
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,22 @@ def scans():
     if "SIGVOX_DATA" in os.environ and folder.is_dir():
         return folder
     (pytest.fail if os.environ.get("CI") else pytest.skip)("SIGVOX_DATA does not name the real scans' folder")
+
+
+@pytest.fixture(scope="session")
+def described(scans, tmp_path_factory):
+    """described(name): a shipped description, in a scratch folder beside links to its scan's files.
+
+    The names are picmus_rf, eth_muscle, fieldii_points and arim_fmc.
+    """
+
+    def place(name):
+        name = name.removesuffix(".toml")
+        folder = tmp_path_factory.mktemp(name)
+        for source in (scans / name.removesuffix("_rf")).iterdir():
+            (folder / source.name).symlink_to(source.resolve())
+        description = folder / f"{name}.toml"
+        description.write_bytes((files("sigvox.us") / "descriptions" / description.name).read_bytes())
+        return description
+
+    return place

@@ -1,0 +1,126 @@
+"""What every reader ends with: joining what the file states to what the user gives."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.errors import SigvoxError
+from sigvox.core.frames import Frames
+from sigvox.core.limits import check_range
+from sigvox.us.data import SOUND_SPEEDS_M_S, ChannelData
+from sigvox.us.formats.stacks import finished
+from sigvox.us.probe import Probe
+from sigvox.us.transmits import Transmits
+
+_QUANTITIES = {
+    "sound_speed_m_s": ("sound speed", "--sound-speed", "m/s"),
+    "center_hz": ("centre frequency", "--center-frequency", "MHz"),
+    "sampling_hz": ("sampling frequency", "--sampling-frequency", "MHz"),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One call of `load`: the user's values, and the notes that the reader gathers."""
+
+    path: Path
+    sound_speed_m_s: float | None = None
+    center_hz: float | None = None
+    sampling_hz: float | None = None
+    pulse_peak_s: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, line: str) -> None:
+        self.notes.append(line)
+
+    def needed(self, name: str, stated: float | None) -> float:
+        """The user's value, else the file's. Writers leave zero or NaN where they have none."""
+        given = getattr(self, name)
+        if given is not None:
+            return given
+        if not stated or math.isnan(stated):
+            noun, option, unit = _QUANTITIES[name]
+            raise SigvoxError(f"states no {noun}: give {option} in {unit}, or set {name}")
+        return stated
+
+    def firing_speed(self, stated: float | None) -> float:
+        """The sound speed that the transmits were designed for: the file's, if it has a usable one."""
+        low, high = SOUND_SPEEDS_M_S
+        usable = stated is not None and low <= stated <= high
+        speed = stated if usable else self.needed("sound_speed_m_s", stated)
+        return check_range("sound_speed_m_s", speed, low, high, "m/s")
+
+    def scan(
+        self,
+        format_name: str,
+        samples: Frames,
+        probe: Probe,
+        transmits: Transmits,
+        *,
+        sound_speed_m_s: float,
+        sampling_hz: float | None,
+        center_hz: float | None,
+        first_sample_s: Any,
+        demodulation_hz: float | None = None,
+        carrier_start_s: float = 0.0,
+        pulse_peak_s: Any = 0.0,
+        prf_hz: float | None = None,
+        receiving: np.ndarray | None = None,
+        files: tuple[Path, ...] = (),
+    ) -> ChannelData:
+        """The scan, from the file's values and `firing_speed`. `pulse_peak_s` may be one per transmit.
+
+        `carrier_start_s` is the demodulating carrier's time at the first sample, where that is not zero.
+        """
+        iq = samples.dtype.kind == "c"
+        if iq and demodulation_hz and not (center_hz or self.center_hz):
+            center_hz = demodulation_hz
+            self.note("the centre frequency is taken to be the demodulation frequency")
+        if iq and demodulation_hz is None:
+            demodulation_hz = center_hz or self.needed("center_hz", None)
+            self.note("the demodulation frequency is taken to be the centre frequency")
+        peaks = np.atleast_1d(pulse_peak_s)
+        if self.pulse_peak_s is None and np.ptp(peaks) > 0:
+            first_sample_s = first_sample_s - (peaks - peaks[0])
+            self.note("the pulses peak at different times: the differences are in the first samples' times")
+        data = ChannelData(
+            finished(samples, self.path, (demodulation_hz or 0.0) * carrier_start_s),
+            probe,
+            transmits,
+            sampling_hz=self.needed("sampling_hz", sampling_hz),
+            center_hz=self.needed("center_hz", center_hz),
+            sound_speed_m_s=sound_speed_m_s,
+            first_sample_s=first_sample_s,
+            demodulation_hz=demodulation_hz,
+            prf_hz=prf_hz if prf_hz and math.isfinite(prf_hz) else None,
+            pulse_peak_s=peaks[0] if self.pulse_peak_s is None else self.pulse_peak_s,
+            receiving=receiving,
+            notes=(format_name, *self.notes),
+            files=tuple(dict.fromkeys(path.absolute() for path in (self.path, *files))),
+        )
+        if self.sound_speed_m_s in (None, sound_speed_m_s):
+            return data
+        changed = f"the file's sound speed, {sound_speed_m_s:g} m/s, is overridden; firing delays are kept"
+        return replace(data.with_sound_speed(self.sound_speed_m_s), notes=(*data.notes, changed))
+
+
+def table(values: np.ndarray, width: int, what: str) -> np.ndarray:
+    """Values as (rows, width), whichever way round they were stored. A square table is left as it is."""
+    values = np.atleast_2d(values)
+    if values.ndim != 2 or width not in values.shape:
+        raise SigvoxError(f"{what} is {values.shape}, but must be a table with {width} columns or rows")
+    return values if values.shape[1] == width else values.T
+
+
+def whole_numbers(values: Any, low: int, high: int, what: str) -> np.ndarray:
+    """Values as integers, if all are whole and lie from `low` to `high`."""
+    values = np.asarray(values, float)
+    wrong = values[~((values >= low) & (values <= high) & (values == np.round(values)))]
+    if wrong.size:
+        raise SigvoxError(f"{what} holds {wrong[0]:g}, but must be whole numbers from {low} to {high}")
+    return values.astype(int)
