@@ -37,6 +37,8 @@ def blame(path: PathLike, trouble: str = "is cut short or damaged") -> Iterator[
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         reason = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
         raise SigvoxError(f"{path}: cannot be read: {reason}") from error
+    except BlockingIOError as error:
+        raise SigvoxError(f"{path}: is being written by another program: close it there first") from error
     except Exception as error:  # the parsers raise a dozen unrelated types on bad bytes
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise SigvoxError(f"{path}: {trouble} ({detail})") from error
@@ -104,7 +106,7 @@ class ArrayFile:
             return nullcontext(self._handle)
         import h5py
 
-        return h5py.File(self._absolute, "r", locking=False)
+        return h5py.File(self._absolute, "r")
 
     @contextmanager
     def _node(self, key: str) -> Iterator[Entry | Group | None]:

@@ -24,7 +24,7 @@ _SCALARS = {
     "center_hz": (r"f[c0](m?hz)?|.*cent(er|re|ral)freq.*|fcent.*", *_MHZ),
     "sampling_hz": (r"fs(m?hz)?|fsampl.*|.*sampl(e|ing)(freq.*|rate.*|m?hz)", *_MHZ),
     "first_sample_s": (r"t0|tstart|(start|initial)times?|firstsamples?", -1e-2, 1e-2, 1e-6),
-    "pulse_peak_s": (r"tpeak|pulsepeaks?|correctiontime.*", -1e-4, 1e-4, 1e-6),
+    "pulse_peak_s": (r"tpeak|pulsepeaks?", -1e-4, 1e-4, 1e-6),
     "demodulation_hz": (r"(de)?modulation(freq.*|hz)|f?demod.*", *_MHZ),
     "prf_hz": (r"prf(hz)?", 1, 1e6, 1),
     "frame_rate_hz": (r"fps|framerate(hz)?", 1e-2, 1e6, 1),

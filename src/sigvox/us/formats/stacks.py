@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,8 @@ def tiled(sources: Sequence[tuple[ArrayFile, str]], layout: tuple[int, ...], axe
 
     def read(frame: int) -> np.ndarray:
         chosen = grid.take(frame, axes.index("frame")) if "frame" in axes[: len(layout)] else grid
-        index = (*[slice(None)] * places["frame"], frame) if "frame" in places else ()
-        blocks = [_unchanged(*sources[at], first.shape).read(sources[at][1], index) for at in chosen.flat]
+        index: tuple[Any, ...] = (*[slice(None)] * places["frame"], frame) if "frame" in places else ()
+        blocks = [_part(sources[int(at)], first.shape, index) for at in chosen.flat]
         block = blocks[0] if len(blocks) == 1 else np.stack(blocks)
         block = block.reshape([lengths[axis] for axis in kept]).transpose(order).reshape(*shape[1:], -1)
         return _complex(block[..., 0], block[..., 1]) if paired else block[..., 0]
@@ -55,10 +56,11 @@ def tiled(sources: Sequence[tuple[ArrayFile, str]], layout: tuple[int, ...], axe
     return Frames(read, shape, np.result_type(dtype, np.complex64) if paired else dtype)
 
 
-def _unchanged(file: ArrayFile, key: str, shape: tuple[int, ...]) -> ArrayFile:
+def _part(source: tuple[ArrayFile, str], shape: tuple[int, ...], index: tuple[Any, ...]) -> np.ndarray:
+    file, key = source
     if file.entry(key).shape != shape:
         raise SigvoxError(f"{file.path}: has changed since it was opened: open it again")
-    return file
+    return file.read(key, index)
 
 
 def _places(shape: tuple[int, ...], axes: Sequence[str], key: str, matlab: bool) -> dict[str, int]:

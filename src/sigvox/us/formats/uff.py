@@ -38,8 +38,9 @@ def origin_times_s(transmits: Transmits, sound_speed_m_s: float) -> np.ndarray:
 
 def folded_s(pulse_peak_s: float, lens: Lens | None, sound_speed_m_s: float) -> float:
     """How late echoes are for reasons that UFF has no field for. `save` takes it off the file's times."""
-    slowness = 1 / lens.sound_speed_m_s - 1 / sound_speed_m_s if lens else 0.0
-    return pulse_peak_s + (2 * lens.thickness_m * slowness if lens else 0.0)
+    if lens is None:
+        return pulse_peak_s
+    return pulse_peak_s + 2 * lens.thickness_m * (1 / lens.sound_speed_m_s - 1 / sound_speed_m_s)
 
 
 def recognises(file: ArrayFile) -> bool:

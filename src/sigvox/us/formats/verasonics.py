@@ -149,7 +149,7 @@ def _shots(file: ArrayFile, reading: Reading) -> tuple[int, list[_Shot]]:
 
 
 def _interval(file: ArrayFile, event: str) -> float | None:
-    numbers = file.numbers(f"{event}/seqControl").ravel() if file.has(f"{event}/seqControl") else []
+    numbers = file.numbers(f"{event}/seqControl").ravel() if file.has(f"{event}/seqControl") else np.empty(0)
     controls = [_member(file, "SeqControl", n) for n in numbers if n and "SeqControl" in file]
     waits = [control for control in controls if file.text(f"{control}/command") == "timeToNextAcq"]
     return file.number(f"{waits[-1]}/argument") * 1e-6 if waits else None
