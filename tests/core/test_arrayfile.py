@@ -72,6 +72,15 @@ def test_a_cut_file_is_named(tmp_path, kind, share):
     assert str(caught.value).startswith(f"{path}: ") and "\n" not in str(caught.value)
 
 
+def test_a_v5_type_code_that_would_crash_scipy(tmp_path):
+    path = written(tmp_path, "5")
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.index(CUBE.tobytes("F")) - 8] = 200
+    path.write_bytes(damaged)
+    with pytest.raises(SigvoxError, match="damaged"):
+        ArrayFile(path)
+
+
 def test_missing_foreign_and_pickled_files(tmp_path):
     (tmp_path / "note.txt").write_text("hello")
     np.save(tmp_path / "objects.npy", np.array([{}, []], object))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.errors import SigvoxError
+from sigvox.core.mat5 import check_framing
 
 _FIRST_PLUGIN_FILTER = 256
 
@@ -167,6 +168,7 @@ def _mat5(path: Path) -> Group:
         return Entry(value.shape, value.dtype, value.__getitem__)
 
     with path.open("rb") as stream:
+        check_framing(stream)
         variables = loadmat(stream)
     return {name: partial(node, value) for name, value in variables.items() if not name.startswith("__")}
 

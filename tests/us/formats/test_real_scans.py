@@ -13,7 +13,11 @@ def test_field_ii_points_land_in_place_and_the_waves_add_coherently(described, z
     data = load(described("fieldii_points"))
     place, waves = brightest(data, 0, z_m)
     assert data.samples.dtype == np.int16
-    assert np.hypot(*(place - (0, z_m))) < data.wavelength_m / 4
+    assert np.hypot(*(place - (0, z_m))) < data.wavelength_m / 2
+    # The echo has a flat, rippled top, so its centroid gives its depth better than its peak does.
+    depths = z_m + np.linspace(-5e-4, 5e-4, 21)
+    energy = np.abs(focused(data, np.outer(depths, (0, 0, 1))).sum(axis=0)) ** 2
+    assert np.average(depths, weights=energy) == pytest.approx(z_m, abs=3e-5)
     assert abs(waves.sum()) > 0.95 * np.abs(waves).sum()
 
 

@@ -69,7 +69,9 @@ def read(path: Path, reading: Reading) -> ChannelData:
     if "version" not in document:
         raise SigvoxError(f"version is missing: a description starts with version = {VERSION}")
     if document["version"] != VERSION:
-        raise SigvoxError(f"version is {document['version']!r}, but this sigvox reads version = {VERSION}")
+        raise SigvoxError(
+            f"version is {document['version']!r}, but this sigvox reads version = {VERSION}, a number"
+        )
     files = Files(path.parent, document.get("file"))
     top = Table.of("", document, _KEYS[""], files, _HOMES)
     layout, face, waves = (Table.of(name, document.get(name), _KEYS[name], files, _HOMES) for name in _FORMS)
