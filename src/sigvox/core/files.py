@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -38,3 +38,11 @@ def check_output(output: PathLike, inputs: Iterable[PathLike]) -> None:
         raise SigvoxError(f"{target}: is a folder: name a file for the output")
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
         raise SigvoxError(f"{target}: is an input, and is never overwritten: choose another output")
+
+
+def check_suffix(output: PathLike, suffixes: Collection[str]) -> str:
+    """The output's extension in lower case, if it is one of these."""
+    suffix = Path(output).suffix.lower()
+    if suffix not in suffixes:
+        raise SigvoxError(f"{output}: the extension picks the format: use {', '.join(suffixes)}")
+    return suffix

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,3 +51,30 @@ class Frames:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Frames:
+        """Frames that pass through a function as they are read."""
+        first = function(self[0])
+        return Frames(lambda index: function(self[index]), (len(self), *first.shape), first.dtype)
+
+
+def framewise(function: Callable[[Any], Any], values: Any) -> Any:
+    """Apply a function of the trailing axes to an array at once, or to `Frames` as they are read."""
+    return values.map(function) if isinstance(values, Frames) else function(values)
+
+
+def spool(batches: Iterable[np.ndarray]) -> Frames:
+    """Join batches of frames in a temporary file, so that memory does not grow with their number."""
+    file, count = tempfile.SpooledTemporaryFile(2**25), 0  # noqa: SIM115 (it lives as long as the frames)
+    for batch in batches:
+        file.write(np.ascontiguousarray(batch).data)
+        count += len(batch)
+    shape, dtype, size = batch.shape[1:], batch.dtype, batch[0].nbytes
+
+    def read(index: int) -> np.ndarray:
+        file.seek(index * size)
+        return np.frombuffer(file.read(size), dtype).reshape(shape)
+
+    frames = Frames(read, (count, *shape), dtype)
+    weakref.finalize(read, file.close)
+    return frames

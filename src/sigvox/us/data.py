@@ -160,6 +160,10 @@ class ChannelData:
             receiving=None if self.receiving is None else self.receiving[waves],
         )
 
+    def in_memory(self) -> ChannelData:
+        """The scan with all its frames read from their file."""
+        return replace(self, samples=self.samples[:]) if isinstance(self.samples, Frames) else self
+
     def with_sound_speed(self, sound_speed_m_s: float) -> ChannelData:
         """The same firing delays in a medium of another speed, where steered waves refract and foci move."""
         speed = check_range("sound_speed_m_s", sound_speed_m_s, *SOUND_SPEEDS_M_S, "m/s")

@@ -1,0 +1,3 @@
+from sigvox.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,49 @@
+"""Elementary functions of lanes, as polynomials that are good to about 1e-6."""
+
+import math
+from typing import Any, TypeAlias
+
+from sigvox.beamforming.kernels.lanes import bits, fill, floor, fma, from_bits, greater, pair, where
+from sigvox.core.jit import inline
+
+Lanes: TypeAlias = Any
+"""A Real or a Complex."""
+
+Pointer: TypeAlias = Any
+
+TINY = 1e-30
+
+
+@inline
+def zero() -> Lanes:
+    return pair(0.0, 0.0)
+
+
+@inline
+def divide(top: Lanes, bottom: Lanes) -> Lanes:
+    """top / bottom, and zero where bottom vanishes."""
+    return top * where(bottom > TINY, 1.0 / bottom, 0.0)
+
+
+@inline
+def turn(cycles: Lanes) -> Lanes:
+    """exp(2 pi j cycles), by doubling the Taylor series at half the angle."""
+    angle = (cycles - floor(cycles + 0.5)) * math.pi
+    square = angle * angle
+    sine = cosine = fill(1.0)
+    for k in (10, 8, 6, 4, 2):
+        sine = fma(sine * square, -1 / (k * (k + 1)), 1.0)
+        cosine = fma(cosine * square, -1 / (k * (k - 1)), 1.0)
+    half = pair(cosine, sine * angle)
+    return half * half
+
+
+@inline
+def log(x: Lanes) -> Lanes:
+    """The natural logarithm of a positive Real."""
+    exponent = floor(fma(bits(greater(x, TINY)), 2.0**-23, -126.5))
+    mantissa = greater(x, TINY) * from_bits((127.0 - exponent) * 2.0**23)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    square = s * s
+    series = fma(fma(fma(square, 2 / 7, 2 / 5), square, 2 / 3), square, 2.0)
+    return fma(exponent, math.log(2), s * series)

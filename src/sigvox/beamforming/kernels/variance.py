@@ -1,0 +1,228 @@
+"""The minimum variance kernel: a covariance by recurrence, then a register-blocked Cholesky factor.
+
+Each lane has its own aperture, so its own N and M. Matrices are as large as the largest lane's. The leading
+block of a Cholesky factor does not depend on the rest, so a smaller lane just stops reading early.
+"""
+
+from typing import NamedTuple
+
+from sigvox.beamforming.kernels.coherence import row_of
+from sigvox.beamforming.kernels.lanes import (
+    LANES,
+    as_floats,
+    as_ints,
+    as_reals,
+    at,
+    conj,
+    fill,
+    fma,
+    greater,
+    norm,
+    pair,
+    real,
+    sqrt,
+    where,
+)
+from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, zero
+from sigvox.beamforming.kernels.sweep import Block
+from sigvox.core.jit import inline, routine
+
+_PAD = 8
+
+
+class Covariance(NamedTuple):
+    """The lower triangle of R, `size` rows (an even number) of `stride`, with no loading yet.
+
+    Row `size` is ones and the next is the conjugate of the mean sub-aperture. `lengths` holds each lane's M.
+    `spare` is free scratch, six times the elements long.
+    """
+
+    matrix: Pointer
+    size: int
+    stride: int
+    lengths: Lanes
+    loading: Lanes
+    spare: Pointer
+
+
+def room(elements: int, subarray: int, halo: int) -> int:
+    """The Complexes of scratch that `covariance` needs."""
+    return (subarray + 4) ** 2 + (2 * halo + 1) * 4 * (subarray + 2) + 8 * (elements + 2 * _PAD)
+
+
+@inline
+def _dot(
+    a: Pointer, a_next: Pointer, b: Pointer, b_next: Pointer, count: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Four sums of a conj(b), which share their loads: a b, a b_next, a_next b and a_next b_next."""
+    s00, s01, s10, s11 = zero(), zero(), zero(), zero()
+    for k in range(count):
+        u, v = conj(b[k]), conj(b_next[k])
+        s00, s01 = fma(a[k], u, s00), fma(a[k], v, s01)
+        s10, s11 = fma(a_next[k], u, s10), fma(a_next[k], v, s11)
+    return s00, s01, s10, s11
+
+
+@routine
+def _correlate(x: Pointer, lead: Pointer, count: int, lags: int, out: Pointer) -> None:
+    """out[i] += sum over l of x[l + i] conj(lead[l]). `lead` has two zeros on each side."""
+    for i in range(0, lags, 4):
+        s0, s2, s1, s3 = _dot(at(x, i), at(x, i + 1), lead, at(lead, -2), count + 2)
+        out[i] += s0
+        out[i + 1] += s1
+        out[i + 2] += s2
+        out[i + 3] += s3
+
+
+@inline
+def _pick(source: Pointer, order: Pointer, index: int, out: Pointer) -> None:
+    """out[0] = source[order[index]], where each lane has its own order."""
+    for lane in range(LANES):
+        place = order[index * LANES + lane] * 2 * LANES + lane
+        as_floats(out)[lane], as_floats(out)[LANES + lane] = (
+            as_floats(source)[place],
+            as_floats(source)[place + LANES],
+        )
+
+
+@routine
+def covariance(block: Block, row: int) -> Covariance:
+    """R[i, j] = sum over rows and sub-apertures l of x[l + i] conj(x[l + j]), for one row's pixels."""
+    _, weights, elements = row_of(block, row)
+    subarray, slot = int(block.settings[0]), block.elements + 2 * _PAD
+    lanewise, packed, lead = (
+        as_reals(block.scratch),
+        at(block.scratch, 2 * slot),
+        at(block.scratch, 3 * slot + 2),
+    )
+    column, mean, taper = (
+        at(block.scratch, 4 * slot),
+        at(block.scratch, 5 * slot),
+        at(block.scratch, 6 * slot),
+    )
+    order, tail_order = as_ints(at(lanewise, 2)), as_ints(at(lanewise, 2 + slot))
+
+    # List each lane's active elements, so that every aperture starts at zero and has no gaps.
+    most, size, longest, aligned = 0, 2, 0, True
+    for lane in range(LANES):
+        count = 0
+        for e in elements:
+            order[count * LANES + lane] = e
+            count += as_floats(weights)[e * LANES + lane] > 0
+        length = max(1, count * subarray // block.elements if subarray < block.elements else count)
+        if block.settings[2]:
+            length = max(1, min(count // 2, subarray))
+        shifts = count - length + 1
+        for i in range(count, len(elements) + 1):
+            order[i * LANES + lane] = elements.start
+        for i in range(subarray + 2):
+            tail_order[i * LANES + lane] = order[min(shifts + i, count) * LANES + lane]
+        for i in range(shifts):
+            ends = order[i * LANES + lane], order[(i + length - 1) * LANES + lane]
+            share = as_floats(weights)[ends[0] * LANES + lane] * as_floats(weights)[ends[1] * LANES + lane]
+            as_floats(taper)[2 * i * LANES + lane] = share
+        as_floats(lanewise)[lane], as_floats(lanewise)[LANES + lane] = count, length
+        most, size, longest = max(most, count), max(size, length + length % 2), max(longest, shifts)
+        aligned &= count == len(elements)
+    counts, lengths = lanewise[0], lanewise[1]
+    shifts_of = counts - lengths + 1.0
+
+    first, last = max(row - block.halo, 0), min(row + block.halo + 1, block.rows)
+    rank, stride = 2 * (last - first), size + 1
+    plain = at(block.scratch, 8 * slot)
+    signed = at(plain, size * rank)
+    matrix = at(signed, size * rank)
+    for i in range(size + 4):
+        column[i], mean[i] = zero(), zero()
+    for i in range(most, longest + size + 6):
+        packed[i] = zero()
+    lead[-2], lead[-1], lead[longest], lead[longest + 1] = zero(), zero(), zero(), zero()
+
+    for near in range(first, last):
+        x = at(block.samples, near * block.elements)
+        for i in range(most):
+            if aligned:
+                packed[i] = x[elements.start + i]
+            else:
+                _pick(x, order, i, at(packed, i))
+                packed[i] = where(counts > i, packed[i], 0.0)
+        for i in range(longest):
+            lead[i] = where(shifts_of > i, packed[i], 0.0)
+        _correlate(packed, lead, longest, size, column)
+        # Stepping down a diagonal takes in the sample past the last sub-aperture, and drops the first's.
+        for i in range(1, size):
+            place = i * rank + 2 * (near - first)
+            if aligned:
+                plain[place] = packed[longest + i - 1]
+            else:
+                _pick(x, tail_order, i - 1, at(plain, place))
+                plain[place] = where(lengths > i, plain[place], 0.0)
+            signed[place], plain[place + 1], signed[place + 1] = plain[place], packed[i - 1], -packed[i - 1]
+        if near == row:
+            total = fill(0.0)
+            for i in range(longest):
+                lead[i] = pair(where(shifts_of > i, real(taper[i]), 0.0), 0.0)
+                total += real(lead[i])
+            _correlate(packed, lead, longest, size, mean)
+            for i in range(size):
+                matrix[size * stride + i] = pair(1.0, 0.0)
+                matrix[(size + 1) * stride + i] = conj(divide(mean[i], total))
+
+    for k in range(rank):
+        plain[k], signed[k] = zero(), zero()
+    trace = fill(0.0)
+    for i in range(0, size, 2):
+        above, upper, lower = (
+            at(matrix, (i - 1) * stride),
+            at(matrix, i * stride),
+            at(matrix, (i + 1) * stride),
+        )
+        for j in range(0, i + 1, 2):
+            d00, d01, d10, d11 = _dot(
+                at(plain, i * rank),
+                at(plain, (i + 1) * rank),
+                at(signed, j * rank),
+                at(signed, (j + 1) * rank),
+                rank,
+            )
+            upper[j] = above[j - 1] + d00 if j else column[i]
+            lower[j] = upper[j - 1] + d10 if j else column[i + 1]
+            lower[j + 1] = upper[j] + d11
+            if j < i:
+                upper[j + 1] = above[j] + d01
+        trace += where(lengths > i, real(upper[i]), 0.0) + where(lengths > i + 1, real(lower[i + 1]), 0.0)
+    loading = greater(trace * block.settings[1] / lengths, TINY)
+    return Covariance(matrix, size, stride, lengths, loading, block.scratch)
+
+
+@routine
+def _factor(r: Covariance) -> None:
+    """R + loading = L L^H, in place and two columns at a time. The two extra rows v^H become (L^-1 v)^H."""
+    for j in range(0, r.size, 2):
+        upper, lower = at(r.matrix, j * r.stride), at(r.matrix, (j + 1) * r.stride)
+        s00, _, s10, s11 = _dot(upper, lower, upper, lower, j)
+        # No true pivot is below the loading, so rounding is not allowed to take one there.
+        first = 1.0 / sqrt(greater(real(upper[j] - s00), 0.0) + r.loading)
+        link = (lower[j] - s10) * first
+        second = 1.0 / sqrt(greater(real(lower[j + 1] - s11) - norm(link), 0.0) + r.loading)
+        link = -conj(link)
+        for i in range(j + 2, r.size + 2, 2):
+            a, b = at(r.matrix, i * r.stride), at(r.matrix, (i + 1) * r.stride)
+            s00, s01, s10, s11 = _dot(a, b, upper, lower, j)
+            a_first, b_first = (a[j] - s00) * first, (b[j] - s10) * first
+            a[j + 1] = fma(a_first, link, a[j + 1] - s01) * second
+            b[j + 1] = fma(b_first, link, b[j + 1] - s11) * second
+            a[j], b[j] = a_first, b_first
+
+
+def minimum_variance(block: Block) -> None:
+    """With a = L^-1 1 and b = L^-1 m, the output w^H m is a^H b / a^H a, so w itself is never formed."""
+    for row in range(block.start, block.stop):
+        r = covariance(block, row)
+        _factor(r)
+        ones, mean = at(r.matrix, r.size * r.stride), at(r.matrix, (r.size + 1) * r.stride)
+        top, bottom = zero(), fill(0.0)
+        for i in range(r.size):
+            top += where(r.lengths > i, ones[i] * conj(mean[i]), 0.0)
+            bottom += where(r.lengths > i, norm(ones[i]), 0.0)
+        block.out[row] = divide(top, bottom)

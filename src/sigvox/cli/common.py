@@ -1,0 +1,90 @@
+"""What all commands share: their common options, and how they print."""
+
+import inspect
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+MM, MHZ, US = 1e-3, 1e6, 1e-6
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON, in SI units.")]
+Seed = Annotated[int, Option(min=0, help="Seed of all randomness.")]
+Threads = Annotated[int | None, Option(min=1, help="CPU threads.  [default: all cores]")]
+
+
+def group(summary: str) -> typer.Typer:
+    # Plain help prints in a third of the time that rich help does.
+    return typer.Typer(
+        help=summary,
+        rich_markup_mode=None,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+
+
+def output(text: str) -> Any:
+    return Option("-o", "--output", help=text)
+
+
+def scaled(value: Any, unit: float) -> Any:
+    """A number or a tuple of them in SI units. None stays None."""
+    if value is None:
+        return None
+    return tuple(part * unit for part in value) if isinstance(value, tuple) else value * unit
+
+
+def bundled(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options, whose fields Typer then sees as the command's own."""
+    own = inspect.signature(command).parameters
+    bundles = {
+        name: inspect.signature(slot.annotation).parameters
+        for name, slot in own.items()
+        if is_dataclass(slot.annotation)
+    }
+    flat = [
+        part.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, slot in own.items()
+        for part in (bundles[name].values() if name in bundles else [slot])
+    ]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        made = {
+            name: own[name].annotation(**{key: values.pop(key) for key in keys})
+            for name, keys in bundles.items()
+        }
+        command(**values, **made)
+
+    run.__dict__["__signature__"] = inspect.Signature(flat)
+    run.__annotations__ = {slot.name: slot.annotation for slot in flat}
+    return run
+
+
+def report(as_json: bool, result: Mapping[str, Any], text: str) -> None:
+    print(json.dumps(_plain(result), indent=2) if as_json else text)
+
+
+def aligned(rows: Mapping[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join(f"{key:<{width}}  {value}" for key, value in rows.items())
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN, infinity, path or array."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,117 @@
+"""The `sigvox` command. Each command imports the library only when it runs, so that help is instant."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from sigvox.cli import us
+from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
+from sigvox.cli.us_options import Scan
+from sigvox.core.errors import SigvoxError
+from sigvox.core.files import atomic
+from sigvox.core.progress import bar
+
+app = group("From a scanner's raw signal to an image and a measurement. Try: sigvox demo -o demo")
+app.add_typer(us.app, name="us")
+
+
+@app.command()
+def demo(
+    field: Annotated[str, Argument(help="The field to show: us.")] = "us",
+    folder: Annotated[Path, output("The folder for report.html.")] = Path("demo"),
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Write a report from a simulated phantom, with no network."""
+    if field != "us":
+        raise SigvoxError(f"there is no demo '{field}': choose from us")
+    from sigvox.us.demo import demo as run_demo
+
+    with bar("Simulating and beamforming") as progress:
+        path = run_demo(folder, seed=seed, threads=threads, progress=progress)
+    report(as_json, {"output": path}, f"Wrote {path}: open it in a browser.")
+
+
+@app.command()
+@bundled
+def info(
+    scan: Scan,
+    draft: Annotated[Path | None, output("Save the draft description here, beside the file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a file holds and how it will be read. For an unknown layout, draft a TOML description."""
+    from sigvox.us import formats, summary
+
+    try:
+        data = scan.open(lazy=True)
+    except formats.UnknownLayout:
+        text = formats.draft_description(scan.file)
+        if draft is None:
+            advice = f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that."
+            report(as_json, {"file": scan.file, "draft": text}, text)
+            logging.getLogger("sigvox").info("The layout is not a known one. %s", advice)
+            return
+        if draft.exists():
+            raise SigvoxError(
+                f"{draft}: exists already, and may hold your edits: choose another name"
+            ) from None
+        with atomic(draft) as scratch:
+            scratch.write_text(text, "utf-8")
+        report(
+            as_json,
+            {"file": scan.file, "output": draft},
+            f"Wrote {draft}: finish it, then open it as the scan.",
+        )
+    else:
+        if draft is not None:
+            raise SigvoxError(f"{scan.file}: opens as it is, and needs no description: leave out -o")
+        report(as_json, {"file": scan.file, **summary.facts(data)}, aligned(summary.describe(data)))
+
+
+@app.command()
+def samples(
+    name: Annotated[str | None, Argument(help="The sample to download. Leave it out for the list.")] = None,
+    folder: Annotated[Path | None, output("The folder to keep it in.  [default: the user's cache]")] = None,
+    mirror: Annotated[str | None, Option(metavar="URL", help="Download from URL/NAME/FILE instead.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List public sample scans, or download one and print the path to open."""
+    from sigvox.us.samples import SAMPLES, fetch
+
+    if name is None:
+        listed = {
+            key: {"description": s.description, "credit": s.credit, "licence": s.licence}
+            for key, s in SAMPLES.items()
+        }
+        lines = {key: "{description} ({credit}; {licence})".format(**entry) for key, entry in listed.items()}
+        report(as_json, listed, aligned(lines))
+    else:
+        path = fetch(name, folder, mirror)
+        logging.getLogger("sigvox").info(
+            "Credit: %s. Licence: %s.", SAMPLES[name].credit, SAMPLES[name].licence
+        )
+        report(as_json, {"output": path}, str(path))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit code. A user's mistake is a line or two on standard error, and code 2."""
+    log, handler = logging.getLogger("sigvox"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        return app(arguments, prog_name="sigvox", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message = error.format_message()
+        print(message if message.startswith("Usage:") else f"error: {message} See --help.", file=sys.stderr)
+    except (SigvoxError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+    except MemoryError:
+        print("error: this machine ran out of memory: use a smaller grid, or fewer frames", file=sys.stderr)
+    finally:
+        log.removeHandler(handler)
+    return 2

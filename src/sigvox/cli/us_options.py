@@ -1,0 +1,168 @@
+"""The options that ultrasound commands share, and their translation to SI units."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sigvox.cli.common import MHZ, MM, US, Threads, scaled
+from sigvox.core.errors import SigvoxError
+from sigvox.core.progress import bar
+
+if TYPE_CHECKING:
+    from sigvox.beamforming.methods import Method
+    from sigvox.core.grid import Grid
+    from sigvox.us.data import ChannelData
+
+Pair = tuple[float, float] | None
+_CHOICE = "counted from 0: 3, or 0,2,5, or 0:32, or ::4"
+
+DynamicRange = Annotated[float, Option(metavar="DB", help="The range of levels shown.")]
+
+
+def choice(text: str | None, option: str) -> slice | list[int]:
+    """A slice, or a list of indices."""
+    try:
+        if text is None or ":" in text:
+            span = slice(*(int(part) if part.strip() else None for part in (text or ":").split(":")))
+            span.indices(1)
+            return span
+        return [int(part) for part in text.split(",")]
+    except (ValueError, TypeError):
+        raise SigvoxError(f"{option} '{text}' is not a choice of indices, {_CHOICE}") from None
+
+
+def check_millimetres(option: str, values: tuple[float, ...] | None, wavelength_m: float) -> None:
+    """Lengths that are all far under a millimetre and a few wavelengths were typed in metres."""
+    if values and 0 < max(map(abs, values)) < min(0.5, 4 * wavelength_m / MM):
+        typed, meant = (" ".join(f"{value * factor:g}" for value in values) for factor in (1, 1e3))
+        raise SigvoxError(f"{option} takes millimetres, and {typed} looks like metres: try {meant}")
+
+
+@dataclass(frozen=True)
+class Scan:
+    file: Annotated[
+        Path, Argument(help="A zea, UFF, PICMUS, MUST or Verasonics file, or a TOML description.")
+    ]
+    frames: Annotated[str | None, Option(metavar="CHOICE", help=f"Frames, {_CHOICE}.")] = None
+    transmits: Annotated[
+        str | None,
+        Option(metavar="CHOICE", help="Transmits, as --frames, or a kind such as plane or focused."),
+    ] = None
+    sound_speed: Annotated[
+        str | None, Option(metavar="M/S", help="Supply or override it; 'auto' finds the best focus.")
+    ] = None
+    center_frequency: Annotated[float | None, Option(metavar="MHZ", help="Supply or override it.")] = None
+    sampling_frequency: Annotated[float | None, Option(metavar="MHZ", help="Supply or override it.")] = None
+    pulse_peak: Annotated[
+        float | None, Option(metavar="US", help="Microseconds from an echo's arrival to its peak.")
+    ] = None
+    lens: Annotated[Pair, Option(metavar="MM M/S", help="The lens's thickness and sound speed.")] = None
+    prf: Annotated[float | None, Option(metavar="HZ", help="Transmits a second.")] = None
+
+    def open(self, lazy: bool = True, threads: int | None = None) -> "ChannelData":
+        from sigvox import us
+
+        auto = self.sound_speed == "auto"
+        try:
+            speed = None if auto or self.sound_speed is None else float(self.sound_speed)
+        except ValueError:
+            raise SigvoxError(
+                f"--sound-speed takes a number in m/s, or auto, not '{self.sound_speed}'"
+            ) from None
+        data = us.load(
+            self.file,
+            sound_speed_m_s=speed,
+            center_hz=scaled(self.center_frequency, MHZ),
+            sampling_hz=scaled(self.sampling_frequency, MHZ),
+            pulse_peak_s=scaled(self.pulse_peak, US),
+            lazy=lazy,
+        )
+        if self.lens:
+            if 0 < self.lens[0] < 0.01:
+                check_millimetres("--lens", self.lens[:1], math.inf)
+            data = replace(data, probe=replace(data.probe, lens=us.Lens(self.lens[0] * MM, self.lens[1])))
+        if self.prf is not None:
+            data = replace(data, prf_hz=self.prf)
+        kinds = data.transmits.kinds
+        if self.transmits and self.transmits[0].isalpha():
+            if self.transmits not in kinds:
+                raise SigvoxError(
+                    f"{self.file}: has no '{self.transmits}' transmits, only {', '.join(sorted(set(kinds)))}"
+                )
+            transmits = kinds == self.transmits
+        else:
+            transmits = choice(self.transmits, "--transmits")
+        data = data.select(frames=choice(self.frames, "--frames"), transmits=transmits)
+        if auto:
+            with bar("Finding the sound speed") as progress:
+                data = data.with_sound_speed(
+                    us.find_sound_speed(data, threads=threads, progress=progress).sound_speed_m_s
+                )
+            logging.getLogger("sigvox").info("The best focus is at %.0f m/s.", data.sound_speed_m_s)
+        return data
+
+
+@dataclass(frozen=True)
+class View:
+    x: Annotated[Pair, Option(metavar="MM MM", help="Lateral span.  [default: from the scan]")] = None
+    z: Annotated[Pair, Option(metavar="MM MM", help="Depth span.  [default: the whole record]")] = None
+    y: Annotated[Pair, Option(metavar="MM MM", help="Elevation span, for a volume.")] = None
+    angle: Annotated[Pair, Option(metavar="DEG DEG", help="Angle span, for a polar grid.")] = None
+    spacing: Annotated[
+        float | None, Option(metavar="MM", help="Pixel size.  [default: half a wavelength]")
+    ] = None
+    f_number: Annotated[float, Option(help="Depth over aperture; 0 uses every element.")] = 1.5
+    window: Annotated[
+        str | None,
+        Option(help="tukey, hann, hamming or rectangular.  [default: tukey; rectangular at f-number 0]"),
+    ] = None
+    threads: Threads = None
+
+    def grid(self, data: "ChannelData") -> "Grid":
+        from sigvox import us
+
+        for option, span in (("--x", self.x), ("--y", self.y), ("--z", self.z)):
+            check_millimetres(option, span, data.wavelength_m)
+        if self.spacing is not None and self.spacing * MM < data.wavelength_m / 200:
+            raise SigvoxError(
+                f"--spacing takes millimetres, and {self.spacing:g} is under 1/200 of the {data.wavelength_m / MM:.2g} mm "
+                "wavelength, which makes a grid too large for memory: was it typed in metres?"
+            )
+        return us.default_grid(
+            data,
+            x_m=scaled(self.x, MM),
+            y_m=scaled(self.y, MM),
+            z_m=scaled(self.z, MM),
+            angle_rad=scaled(self.angle, math.pi / 180),
+            spacing_m=scaled(self.spacing, MM),
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `us.beamform`."""
+        return {"f_number": self.f_number, "window": self.window, "threads": self.threads}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    summed: Annotated[bool, Option("--summed", help="Add the transmits first, and run the method once.")] = (
+        False
+    )
+    subarray: Annotated[int | None, Option(help="mv, emv: sub-aperture length.  [default: half]")] = None
+    loading: Annotated[float | None, Option(help="mv, emv: diagonal loading.  [default: 0.01]")] = None
+    axial_window: Annotated[
+        float | None, Option(help="mv, emv: wavelengths averaged above and below.  [default: 1]")
+    ] = None
+    threshold: Annotated[
+        float | None, Option(help="emv: least eigenvalue kept, of the largest.  [default: 0.1]")
+    ] = None
+    bins: Annotated[int | None, Option(help="gcf: low-frequency bins on each side.  [default: 4]")] = None
+
+    def methods(self, names: list[str]) -> "dict[str, Method]":
+        from sigvox.us.methods import named_methods
+
+        return named_methods(names, **{key: value for key, value in vars(self).items() if key != "summed"})

@@ -1,0 +1,53 @@
+"""Measures of image quality, on plain arrays."""
+
+import numpy as np
+
+
+def half_width(profile: np.ndarray, peak: int) -> float:
+    """The width in samples at which an amplitude profile has fallen to half (-6 dB) on each side of `peak`.
+
+    NaN if it does not fall that far on both sides.
+    """
+    half, width = profile[peak] / 2, 0.0
+    for side in (profile[peak:], profile[peak::-1]):
+        below = np.flatnonzero(side < half)
+        if not len(below):
+            return float("nan")
+        k = below[0]
+        width += k - 1 + (side[k - 1] - half) / (side[k - 1] - side[k])
+    return float(width)
+
+
+def contrast_db(inside: np.ndarray, outside: np.ndarray) -> float:
+    """20 log10 of the ratio of two regions' mean amplitudes."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(20 * np.log10(inside.mean() / outside.mean()))
+
+
+def cnr(inside: np.ndarray, outside: np.ndarray) -> float:
+    """|mean(inside) - mean(outside)| / sqrt(var(inside) + var(outside)), of amplitudes."""
+    inside, outside = np.asarray(inside, float), np.asarray(outside, float)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(abs(inside.mean() - outside.mean()) / np.sqrt(inside.var() + outside.var()))
+
+
+def gcnr(inside: np.ndarray, outside: np.ndarray) -> float:
+    """One less the overlap of two regions' histograms (Rodriguez-Molares et al., 2020).
+
+    The bins hold equal shares of the two regions, so no monotonic change of grey scale moves the result. There
+    are few enough of them that small regions of one texture do not look different by chance.
+    """
+    levels = np.linspace(0, 1, int(np.clip(2 * min(inside.size, outside.size) ** (1 / 3), 2, 256)) + 1)
+    edges = np.unique(np.quantile(np.concatenate([inside.ravel(), outside.ravel()]), levels, method="lower"))
+    first, second = (
+        np.bincount(np.searchsorted(edges[:-1], region.ravel(), "right"), minlength=len(edges)) / region.size
+        for region in (inside, outside)
+    )
+    return float(1 - np.minimum(first, second).sum())
+
+
+def match_histogram(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Map values monotonically so that 256 of their quantiles become the reference's (Bottenus et al., 2021)."""
+    levels = np.linspace(0, 1, 256)
+    own, first = np.unique(np.quantile(values, levels), return_index=True)
+    return np.interp(values, own, np.quantile(reference, levels)[first])

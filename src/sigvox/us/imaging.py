@@ -1,0 +1,136 @@
+"""From channel data to an image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sigvox.beamforming.aperture import WINDOWS, Medium, Receiver
+from sigvox.beamforming.compiled import Compiled
+from sigvox.beamforming.job import Job
+from sigvox.beamforming.methods import Custom, DelayAndSum, Method
+from sigvox.core.arrays import Array, to_numpy
+from sigvox.core.errors import SigvoxError
+from sigvox.core.frames import spool
+from sigvox.core.grid import Grid
+from sigvox.core.image import Image
+from sigvox.core.limits import check_bytes, check_range
+from sigvox.core.parallel import thread_pool
+from sigvox.core.progress import Advance, quiet
+from sigvox.us.arrivals import Arrivals
+from sigvox.us.data import ChannelData
+from sigvox.us.demodulation import Demodulator
+from sigvox.us.grids import default_grid, is_sector, recorded_depths_m
+from sigvox.us.probe import Probe
+
+_BATCH_BYTES = 2**25
+"""Frames go through together, and share their delay tables, up to about this much of traces or of image."""
+
+
+def beamform(
+    data: ChannelData,
+    grid: Grid | None = None,
+    method: Method | Callable[[Array], Array] | None = None,
+    *,
+    f_number: float = 1.5,
+    window: str | None = None,
+    summed: bool = False,
+    steered: bool | None = None,
+    lazy: bool = False,
+    threads: int | None = None,
+    progress: Advance = quiet,
+) -> Image:
+    """The complex image, (frames, *grid.shape): the method's result for each transmit, added up.
+
+    grid: `default_grid(data)` if absent.
+    method: delay-and-sum if absent. A plain function takes delayed samples (..., elements) to values (...).
+    f_number: F keeps the elements that see a pixel within atan(1 / 2F) of their normal; 0 keeps all.
+    window: "tukey" (the default with an f-number), "rectangular" (the default without), "hann" or "hamming".
+    summed: add the transmits first and run the method once. Far faster, and less adaptive.
+    steered: take the f-number's angle from the beam, not the normal. The default does so for sector scans,
+        which would otherwise be black beyond atan(1 / 2F).
+    lazy: keep the image in a temporary file, and return its values as `Frames`.
+    """
+    grid = grid or default_grid(data)
+    demodulator = Demodulator(data)
+    job = plan(demodulator, grid, method, f_number=f_number, window=window, summed=summed, steered=steered)
+    batches = _batches(demodulator, job, threads, progress)
+    if lazy:
+        return Image(spool(batches), grid)
+    check_bytes(8 * grid.size * data.frame_count, "the image", "use fewer frames or pixels, or lazy=True")
+    values, done = np.empty((data.frame_count, *grid.shape), np.complex64), 0
+    for batch in batches:
+        values[done : done + len(batch)] = batch
+        done += len(batch)
+    return Image(values, grid)
+
+
+def medium_of(probe: Probe, sound_speed_m_s: float | Array) -> Medium:
+    lens = probe.lens
+    return (
+        Medium(sound_speed_m_s, lens.thickness_m, lens.sound_speed_m_s) if lens else Medium(sound_speed_m_s)
+    )
+
+
+def plan(
+    demodulator: Demodulator,
+    grid: Grid,
+    method: Method | Callable[[Array], Array] | None = None,
+    *,
+    f_number: float = 1.5,
+    window: str | None = None,
+    summed: bool = False,
+    steered: bool | None = None,
+) -> Job:
+    """The job that `beamform` runs, checked."""
+    data, probe = demodulator.data, demodulator.data.probe
+    f_number = check_range("f_number", f_number, 0, 100)
+    window = window or ("tukey" if f_number else "rectangular")
+    if window not in WINDOWS:
+        raise SigvoxError(f"there is no window '{window}': choose from {', '.join(WINDOWS)}")
+    if isinstance(method, type) or not (method is None or callable(method)):
+        raise SigvoxError(f"{method!r} is not a method: give one such as us.MinimumVariance(), or a function")
+    if steered is None:
+        steered = is_sector(data) or (grid.kind == "polar" and probe.kind == "linear")
+    medium = medium_of(probe, data.sound_speed_m_s)
+    _check_overlap(data, grid)
+    return Job(
+        grid,
+        Receiver(probe.positions_m, probe.normals, medium, f_number, window, steered),
+        Arrivals(data, medium, f_number),
+        method if isinstance(method, Method) else Custom(method) if method else DelayAndSum(),
+        sampling_hz=demodulator.sampling_hz,
+        demodulation_hz=demodulator.demodulation_hz,
+        wavelength_m=data.wavelength_m,
+        receiving=np.ones(data.samples.shape[1:3], bool) if data.receiving is None else data.receiving,
+        summed=summed,
+    )
+
+
+def _check_overlap(data: ChannelData, grid: Grid) -> None:
+    near, far = recorded_depths_m(data)
+    rows, columns = (
+        np.linspace(0, n - 1, 33).astype(int) for n in (grid.shape[0], grid.size // grid.shape[0])
+    )
+    ranges = np.linalg.norm(grid.positions_m(rows, columns) - data.probe.center_m, axis=-1)
+    slack = data.probe.width_m + np.ptp(to_numpy(data.first_sample_s)) * data.wavelength_m * data.center_hz
+    if ranges.min() > far + slack or ranges.max() < near - slack:
+        raise SigvoxError(
+            f"the grid lies {ranges.min() * 1e3:.4g} to {ranges.max() * 1e3:.4g} mm from the probe, but the record "
+            f"covers {near * 1e3:.4g} to {far * 1e3:.4g} mm: check the grid's unit and the scan's timing"
+        )
+
+
+def _batches(
+    demodulator: Demodulator, job: Job, threads: int | None, progress: Advance
+) -> Iterator[np.ndarray]:
+    frames, transmits, elements, length = demodulator.data.samples.shape
+    step = max(1, _BATCH_BYTES // (8 * max(transmits * elements * length, job.grid.size)))
+    compiled = Compiled(job)
+    with thread_pool(threads) as pool:
+        for start in range(0, frames, step):
+            traces, peak = demodulator.traces(slice(start, start + step), pool)
+            weight = len(traces) / frames
+            values = compiled.run(traces, peak, pool, lambda share, weight=weight: progress(share * weight))  # type: ignore[misc]
+            yield values.reshape(-1, *job.grid.shape)

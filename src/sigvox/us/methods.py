@@ -1,0 +1,37 @@
+"""The methods by their short names."""
+
+from dataclasses import fields
+from typing import Any
+
+from sigvox.beamforming.methods import (
+    CoherenceFactor,
+    DelayAndSum,
+    DelayMultiplyAndSum,
+    GeneralizedCoherenceFactor,
+    Method,
+)
+from sigvox.beamforming.variance import EigenspaceMinimumVariance, MinimumVariance
+from sigvox.core.errors import SigvoxError
+
+METHODS: dict[str, Any] = {
+    "das": DelayAndSum,
+    "cf": CoherenceFactor,
+    "gcf": GeneralizedCoherenceFactor,
+    "dmas": DelayMultiplyAndSum,
+    "mv": MinimumVariance,
+    "emv": EigenspaceMinimumVariance,
+}
+
+
+def named_methods(names: list[str], **settings: Any) -> dict[str, Method]:
+    """Each method takes the settings that it has. A setting that none has is a mistake; None is not given."""
+    given, methods, used = {key: value for key, value in settings.items() if value is not None}, {}, set()
+    for name in (name.strip().lower() for name in names):
+        if name not in METHODS:
+            raise SigvoxError(f"there is no method '{name}': choose from {', '.join(METHODS)}")
+        own = {slot.name: given[slot.name] for slot in fields(METHODS[name]) if slot.name in given}
+        methods[name] = METHODS[name](**own)
+        used |= set(own)
+    if unused := sorted(set(given) - used):
+        raise SigvoxError(f"{unused[0].replace('_', '-')} is not a setting of {' or '.join(methods)}")
+    return methods
