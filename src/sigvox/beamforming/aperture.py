@@ -58,9 +58,10 @@ class Receiver:
     @property
     def gains(self) -> np.ndarray:
         """(elements,) weights that hold for every pixel: with no f-number, the window spans the array."""
+        if self.f_number or self.window == "rectangular":
+            return np.ones(len(self.positions_m))
         distances = np.linalg.norm(self.positions_m - self.center_m, axis=1)
-        reach = distances.max() * (1 + 1 / len(distances))
-        return self._window(distances / reach if reach and not self.f_number else 0 * distances)
+        return self._window(distances / (distances.max() * (1 + 1 / len(distances)) or 1))
 
     def look(self, points_m: Array) -> tuple[Array, Array]:
         """Travel times in seconds and weights, both (..., elements), from points (..., 3)."""

@@ -11,16 +11,18 @@ import numpy as np
 
 from sigvox.beamforming.aperture import WINDOWS, Aperture
 from sigvox.beamforming.job import Job, Patch
-from sigvox.beamforming.kernels import sweep
+from sigvox.beamforming.kernels import strip, sweep
+from sigvox.beamforming.kernels.block import BLOCK
 from sigvox.beamforming.kernels.lanes import LANES, allocate
 from sigvox.beamforming.methods import DelayAndSum
 from sigvox.core.jit import callback
+from sigvox.core.parallel import thread_count
 
 _STRIP_ENTRIES = 4096
 """Rows times elements of a strip, whose tables then fit a core's second-level cache."""
 
-_TILE_SAMPLES = 2**25
-"""Delayed samples a tile: enough to hide Python's share, and few enough to spread over the cores."""
+_TILE_SAMPLES = (2**21, 2**25)
+"""Delayed samples a tile: enough to hide Python's share, and few enough for progress and Ctrl-C to be prompt."""
 
 _EXPORT_SAMPLES = 2**18
 """Delayed samples that a method with no kernel is given at once."""
@@ -36,10 +38,11 @@ class Compiled:
         self._height = math.ceil(job.shape[0] / math.ceil(job.shape[0] / most))
         rows = min(self._height + 2 * job.halo, job.shape[0])
         self._kernel = job.method.kernel(elements, job.halo, rows)
-        self._address = callback(self._kernel.function, sweep.BLOCK).address if self._kernel else 0
-        self._rooms = sweep.room(rows, elements), 2 * self._kernel.scratch if self._kernel else 0
+        self._exports = not (self._kernel or type(job.method) is DelayAndSum)
+        self._address = callback(self._kernel.function, BLOCK).address if self._kernel else 0
+        self._rooms = strip.room(rows, elements), 2 * self._kernel.scratch if self._kernel else 0
         self._local = threading.local()
-        geometry = sweep.Geometry(
+        geometry = strip.Geometry(
             np.hstack([receiver.positions_m, receiver.normals]).astype(np.float32),
             receiver.gains,
             receiver.center_m,
@@ -56,69 +59,60 @@ class Compiled:
             for transmits, mask in job.groups
         ]
 
-    def run(
-        self, traces: np.ndarray, peak: float, pool: Executor, advance: Callable[[float], None]
-    ) -> np.ndarray:
-        """(frames, rows, columns) from contiguous complex64 traces whose largest part is `peak`."""
+    def run(self, traces: np.ndarray, peak: float, pool: Executor, advance: Callable[[int], None]) -> np.ndarray:
+        """(frames, rows, columns) from contiguous complex64 traces whose largest part is `peak`.
+
+        `advance` is told how many values each tile adds.
+        """
         job = self.job
         image = np.empty((len(traces), *job.shape), np.complex64)
         # A power of two rounds nothing, and keeps squares of very small or large samples within float32.
         scale = 2.0 ** math.frexp(peak)[1]
-        compiled = self._kernel or type(job.method) is DelayAndSum
 
-        def work(patch: Patch) -> float:
+        def work(patch: Patch) -> int:
             out = image[:, patch.rows, patch.columns]
-            values = self._compiled(traces, scale, patch) if compiled else self._exported(traces, patch)
+            values = self._exported(traces, patch) if self._exports else self._compiled(traces, scale, patch)
             out[...] = values[:, patch.wanted, : out.shape[2]]
-            return out[0].size / job.grid.size
+            return out.size
 
-        for share in pool.map(work, job.patches(self._height, self._width(traces))):
-            advance(share)
+        for count in pool.map(work, job.patches(self._height, self._width(traces))):
+            advance(count)
         return image
 
     def _width(self, traces: np.ndarray) -> int:
         if self._tile:
             return LANES * math.ceil(self._tile[1] / LANES)
-        per_column = self._height * math.prod(traces.shape[:3])
-        if not (self._kernel or type(self.job.method) is DelayAndSum):
-            columns = _EXPORT_SAMPLES / (self._height * traces.shape[2])
-        else:
-            samples = min(_TILE_SAMPLES, per_column * self.job.grid.size / self._height / 16)
-            columns = samples / per_column / (8 if self.job.halo else 1)
-        return LANES * max(1, int(min(columns, 512) / LANES))
+        if self._exports:
+            return LANES * max(1, _EXPORT_SAMPLES // (self._height * traces.shape[2] * LANES))
+        rows, columns = self.job.shape
+        work = columns * self._height * math.prod(traces.shape[:3]) * (8 if self.job.halo else 1)
+        # A band of rows is cut into equal tiles, and into enough of them that the threads finish together.
+        bands, (least, most) = math.ceil(rows / self._height), _TILE_SAMPLES
+        cuts = max(work / most, min(8 * thread_count() / bands, work / least), columns / 512)
+        return LANES * math.ceil(columns / math.ceil(cuts) / LANES)
 
     def _memory(self) -> tuple[np.ndarray, np.ndarray]:
         if not hasattr(self._local, "memory"):
             self._local.memory = tuple(allocate(room) for room in self._rooms)
         return self._local.memory
 
-    def _geometry(self, patch: Patch) -> sweep.Tile:
-        points = self.job.points_m(patch, LANES).astype(np.float32)
-        times, strengths = self.job.arrivals(points.reshape(-1, 3))
-        tables = np.empty((2, *times.shape), np.float32)
-        np.multiply(times, self.job.sampling_hz, out=tables[0])
-        tables[1] = strengths
-        return sweep.Tile(
-            np.ascontiguousarray(np.moveaxis(points, 2, 0)),
-            *tables.reshape(2, -1, *points.shape[:2]),
-            patch.wanted.start,
-            patch.wanted.stop,
-            self.job.halo,
-        )
+    def _geometry(self, patch: Patch) -> strip.Tile:
+        points = self.job.points_m(patch, LANES).transpose(2, 0, 1).astype(np.float32, order="C")
+        times, strengths = self.job.arrivals(points.reshape(3, -1).T)
+        times = (times * self.job.sampling_hz).astype(np.float32, copy=False).reshape(-1, *points.shape[1:])
+        strengths = np.full((len(times), times[0].size), strengths, np.float32).reshape(times.shape)
+        return strip.Tile(points, times, strengths, patch.wanted.start, patch.wanted.stop, self.job.halo)
 
     def _compiled(self, traces: np.ndarray, scale: float, patch: Patch) -> np.ndarray:
         tile, (memory, scratch) = self._geometry(patch), self._memory()
-        frames, (_, rows, columns) = len(traces), tile.points.shape
-        image = allocate(2 * frames * rows * columns // LANES).reshape(frames, rows, -1, 2, LANES)
+        image = np.zeros((len(traces), *tile.points.shape[1:]), np.complex64)
         for transmits, geometry in self._groups:
             shared = (traces, scale, transmits, geometry, tile, memory, image)
             if self._kernel:
                 sweep.sweep(*shared, self.job.summed, self._address, self._kernel.settings, scratch)
             else:
                 sweep.delay_and_sum(*shared)
-        values = np.empty((frames, rows, columns // LANES, LANES), np.complex64)
-        values.real, values.imag = image[..., 0, :], image[..., 1, :]
-        return values.reshape(frames, rows, columns) * scale
+        return image
 
     def apertures(self, traces: np.ndarray, patch: Patch) -> Iterator[tuple[Aperture, np.ndarray]]:
         """As `Job.apertures`, with the columns padded to a multiple of LANES."""

@@ -64,7 +64,7 @@ class Job:
     def groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Transmits that share an aperture: their indices, and which elements recorded them."""
         if self.summed or self.receiving.all():
-            return [(np.arange(len(self.receiving)), self.receiving.any(axis=0))]
+            return [(np.arange(len(self.receiving)), np.asarray(self.receiving.any(axis=0)))]
         masks, labels = np.unique(self.receiving, axis=0, return_inverse=True)
         return [(np.flatnonzero(labels.ravel() == label), mask) for label, mask in enumerate(masks)]
 
@@ -104,7 +104,5 @@ class Job:
 
     def plain(self, traces: Array, patch: Patch) -> Array:
         """A patch's values, (frames, rows, columns). This serves tensors, and is the oracle for the kernels."""
-        values: Array = sum(
-            self.method(aperture) * weight for aperture, weight in self.apertures(traces, patch)
-        )
+        values: Array = sum(self.method(aperture) * weight for aperture, weight in self.apertures(traces, patch))
         return values[:, patch.wanted]

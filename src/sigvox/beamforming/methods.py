@@ -21,7 +21,7 @@ from sigvox.core.limits import check_range
 
 @dataclass(frozen=True)
 class Kernel:
-    """A method's compiled twin: a function of a `sweep.Block`, its settings, and its scratch in Complexes."""
+    """A method's compiled twin: a function of a `block.Block`, its settings, and its scratch in Complexes."""
 
     function: Callable[..., None]
     settings: np.ndarray = field(default_factory=lambda: np.zeros(1, np.float32))

@@ -57,10 +57,7 @@ def bundled(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
-        made = {
-            name: own[name].annotation(**{key: values.pop(key) for key in keys})
-            for name, keys in bundles.items()
-        }
+        made = {name: own[name].annotation(**{key: values.pop(key) for key in keys}) for name, keys in bundles.items()}
         command(**values, **made)
 
     run.__dict__["__signature__"] = inspect.Signature(flat)

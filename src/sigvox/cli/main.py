@@ -57,9 +57,7 @@ def info(
             logging.getLogger("sigvox").info("The layout is not a known one. %s", advice)
             return
         if draft.exists():
-            raise SigvoxError(
-                f"{draft}: exists already, and may hold your edits: choose another name"
-            ) from None
+            raise SigvoxError(f"{draft}: exists already, and may hold your edits: choose another name") from None
         with atomic(draft) as scratch:
             scratch.write_text(text, "utf-8")
         report(
@@ -85,16 +83,13 @@ def samples(
 
     if name is None:
         listed = {
-            key: {"description": s.description, "credit": s.credit, "licence": s.licence}
-            for key, s in SAMPLES.items()
+            key: {"description": s.description, "credit": s.credit, "licence": s.licence} for key, s in SAMPLES.items()
         }
         lines = {key: "{description} ({credit}; {licence})".format(**entry) for key, entry in listed.items()}
         report(as_json, listed, aligned(lines))
     else:
         path = fetch(name, folder, mirror)
-        logging.getLogger("sigvox").info(
-            "Credit: %s. Licence: %s.", SAMPLES[name].credit, SAMPLES[name].licence
-        )
+        logging.getLogger("sigvox").info("Credit: %s. Licence: %s.", SAMPLES[name].credit, SAMPLES[name].licence)
         report(as_json, {"output": path}, str(path))
 
 

@@ -47,14 +47,10 @@ def beamform(
         data = data.select(frames=0)
     grid, start = view.grid(data), time.perf_counter()
     with bar("Beamforming") as progress:
-        image = us.beamform(
-            data, grid, chosen, summed=tuning.summed, lazy=True, progress=progress, **view.options
-        )
+        image = us.beamform(data, grid, chosen, summed=tuning.summed, lazy=True, progress=progress, **view.options)
     seconds = time.perf_counter() - start
     display = {"dynamic_range_db": dynamic_range, "gain_db_per_m": gain * 100}
-    us.save_image(
-        image, path, frame_rate_hz=data.frame_rate_hz, title=f"{scan.file.name}, {name.upper()}", **display
-    )
+    us.save_image(image, path, frame_rate_hz=data.frame_rate_hz, title=f"{scan.file.name}, {name.upper()}", **display)
     result = {
         "output": path,
         "method": name,
@@ -131,12 +127,8 @@ def doppler(
     *,
     path: Annotated[Path, output("The maps: .png, .pdf, .svg or .npz.")],
     clutter: Annotated[str, Option(help="The clutter filter: polynomial, svd or none.")] = "polynomial",
-    clutter_rank: Annotated[
-        int, Option(help="Polynomials or singular vectors to remove; 1 is the mean.")
-    ] = 1,
-    smoothing: Annotated[
-        float | None, Option(metavar="MM", help="Of the velocity.  [default: a wavelength]")
-    ] = None,
+    clutter_rank: Annotated[int, Option(help="Polynomials or singular vectors to remove; 1 is the mean.")] = 1,
+    smoothing: Annotated[float | None, Option(metavar="MM", help="Of the velocity.  [default: a wavelength]")] = None,
     power_range: Annotated[float, Option(metavar="DB", help="Flow weaker than this is not drawn.")] = 25.0,
     view: View,
     scan: Scan,
@@ -166,9 +158,7 @@ def doppler(
 @bundled
 def speed(
     *,
-    span: Annotated[
-        Pair, Option(metavar="M/S M/S", help="Speeds to search.  [default: the scan's +-12%]")
-    ] = None,
+    span: Annotated[Pair, Option(metavar="M/S M/S", help="Speeds to search.  [default: the scan's +-12%]")] = None,
     scan: Scan,
     threads: Threads = None,
     as_json: Json = False,
@@ -179,17 +169,13 @@ def speed(
     data = scan.open(threads=threads)
     with bar("Finding the sound speed") as progress:
         sweep = us.find_sound_speed(data, span, threads=threads, progress=progress)
-    text = (
-        f"The best focus is at {sweep.sound_speed_m_s:.0f} m/s. The scan says {data.sound_speed_m_s:.0f} m/s."
-    )
+    text = f"The best focus is at {sweep.sound_speed_m_s:.0f} m/s. The scan says {data.sound_speed_m_s:.0f} m/s."
     report(as_json, asdict(sweep), text)
 
 
 @app.command()
 @bundled
-def convert(
-    *, path: Annotated[Path, output("The channel data: .uff.")], scan: Scan, as_json: Json = False
-) -> None:
+def convert(*, path: Annotated[Path, output("The channel data: .uff.")], scan: Scan, as_json: Json = False) -> None:
     """Write a scan's channel data as UFF."""
     from sigvox import us
 
@@ -214,12 +200,8 @@ def simulate(
     pitch: Annotated[float | None, Option(metavar="MM", help="Between elements.")] = None,
     radius: Annotated[float | None, Option(metavar="MM", help="Of a curved probe.")] = None,
     center_frequency: Annotated[float | None, Option(metavar="MHZ", help="Of the pulse.")] = None,
-    like: Annotated[
-        Path | None, Option(metavar="FILE", help="Take the probe and sequence from a scan.")
-    ] = None,
-    depth: Annotated[
-        float | None, Option(metavar="MM", help="Of the phantom.  [default: 150 wavelengths]")
-    ] = None,
+    like: Annotated[Path | None, Option(metavar="FILE", help="Take the probe and sequence from a scan.")] = None,
+    depth: Annotated[float | None, Option(metavar="MM", help="Of the phantom.  [default: 150 wavelengths]")] = None,
     sound_speed: Annotated[float | None, Option(metavar="M/S", help="[default: 1540]")] = None,
     snr: Annotated[float, Option(metavar="DB", help="Signal over noise, in the channels.")] = 60.0,
     frames: Annotated[int, Option(help="How many, each with its own noise.")] = 1,
@@ -253,9 +235,7 @@ def simulate(
         check_millimetres(option, (value or 0,), setup.wavelength_m)
     target = setup.phantom(phantom, seed)
     with bar("Simulating") as progress:
-        data = setup.simulate(
-            target, snr_db=snr, frames=frames, seed=seed, threads=threads, progress=progress
-        )
+        data = setup.simulate(target, snr_db=snr, frames=frames, seed=seed, threads=threads, progress=progress)
     us.save(data, path)
     places = "".join(
         f" --{name} {','.join(f'{value / MM:.1f}' for value in place)}"

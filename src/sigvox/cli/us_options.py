@@ -44,9 +44,7 @@ def check_millimetres(option: str, values: tuple[float, ...] | None, wavelength_
 
 @dataclass(frozen=True)
 class Scan:
-    file: Annotated[
-        Path, Argument(help="A zea, UFF, PICMUS, MUST or Verasonics file, or a TOML description.")
-    ]
+    file: Annotated[Path, Argument(help="A zea, UFF, PICMUS, MUST or Verasonics file, or a TOML description.")]
     frames: Annotated[str | None, Option(metavar="CHOICE", help=f"Frames, {_CHOICE}.")] = None
     transmits: Annotated[
         str | None,
@@ -70,9 +68,7 @@ class Scan:
         try:
             speed = None if auto or self.sound_speed is None else float(self.sound_speed)
         except ValueError:
-            raise SigvoxError(
-                f"--sound-speed takes a number in m/s, or auto, not '{self.sound_speed}'"
-            ) from None
+            raise SigvoxError(f"--sound-speed takes a number in m/s, or auto, not '{self.sound_speed}'") from None
         data = us.load(
             self.file,
             sound_speed_m_s=speed,
@@ -112,9 +108,7 @@ class View:
     z: Annotated[Pair, Option(metavar="MM MM", help="Depth span.  [default: the whole record]")] = None
     y: Annotated[Pair, Option(metavar="MM MM", help="Elevation span, for a volume.")] = None
     angle: Annotated[Pair, Option(metavar="DEG DEG", help="Angle span, for a polar grid.")] = None
-    spacing: Annotated[
-        float | None, Option(metavar="MM", help="Pixel size.  [default: half a wavelength]")
-    ] = None
+    spacing: Annotated[float | None, Option(metavar="MM", help="Pixel size.  [default: half a wavelength]")] = None
     f_number: Annotated[float, Option(help="Depth over aperture; 0 uses every element.")] = 1.5
     window: Annotated[
         str | None,
@@ -129,8 +123,8 @@ class View:
             check_millimetres(option, span, data.wavelength_m)
         if self.spacing is not None and self.spacing * MM < data.wavelength_m / 200:
             raise SigvoxError(
-                f"--spacing takes millimetres, and {self.spacing:g} is under 1/200 of the {data.wavelength_m / MM:.2g} mm "
-                "wavelength, which makes a grid too large for memory: was it typed in metres?"
+                f"--spacing {self.spacing:g} is under 1/200 of a wavelength, and makes a grid too large for memory: "
+                "it takes millimetres, not metres"
             )
         return us.default_grid(
             data,
@@ -149,17 +143,15 @@ class View:
 
 @dataclass(frozen=True)
 class Tuning:
-    summed: Annotated[bool, Option("--summed", help="Add the transmits first, and run the method once.")] = (
-        False
-    )
+    summed: Annotated[bool, Option("--summed", help="Add the transmits first, and run the method once.")] = False
     subarray: Annotated[int | None, Option(help="mv, emv: sub-aperture length.  [default: half]")] = None
     loading: Annotated[float | None, Option(help="mv, emv: diagonal loading.  [default: 0.01]")] = None
     axial_window: Annotated[
         float | None, Option(help="mv, emv: wavelengths averaged above and below.  [default: 1]")
     ] = None
-    threshold: Annotated[
-        float | None, Option(help="emv: least eigenvalue kept, of the largest.  [default: 0.1]")
-    ] = None
+    threshold: Annotated[float | None, Option(help="emv: least eigenvalue kept, of the largest.  [default: 0.1]")] = (
+        None
+    )
     bins: Annotated[int | None, Option(help="gcf: low-frequency bins on each side.  [default: 4]")] = None
 
     def methods(self, names: list[str]) -> "dict[str, Method]":

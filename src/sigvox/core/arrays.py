@@ -16,6 +16,8 @@ def namespace(*arrays: Array) -> Any:
 
 def like(values: Any, model: Array) -> Array:
     """Real values as the kind of array that `model` is, on its device and at its precision."""
+    if isinstance(model, np.ndarray):
+        return np.asarray(values, model.real.dtype)
     if is_torch_array(values):
         return values.to(device=model.device, dtype=model.real.dtype)
     return namespace(model).asarray(values, dtype=model.real.dtype, device=device(model))

@@ -64,9 +64,7 @@ class Grid:
         return cls("cartesian", spans, shape)
 
     @classmethod
-    def polar(
-        cls, radius_m: Span, angle_rad: Span, shape: tuple[int, ...], apex_m: Span = (0.0, 0.0)
-    ) -> Grid:
+    def polar(cls, radius_m: Span, angle_rad: Span, shape: tuple[int, ...], apex_m: Span = (0.0, 0.0)) -> Grid:
         """A (radius, angle) fan about the (x, z) point `apex_m`. Angles turn from +z toward +x."""
         return cls("polar", (radius_m, angle_rad), shape, (float(apex_m[0]), float(apex_m[1])))
 
@@ -119,8 +117,7 @@ class Grid:
         columns = np.arange(self.size // self.shape[0]) if columns is None else columns
         indices = (rows[:, None], *np.unravel_index(columns, self.shape[1:]))
         depth, *across = (
-            low + step * index
-            for (low, _), step, index in zip(self.spans, self.spacing, indices, strict=True)
+            low + step * index for (low, _), step, index in zip(self.spans, self.spacing, indices, strict=True)
         )
         out = np.zeros((len(rows), len(columns), 3))
         if self.kind == "polar":

@@ -58,9 +58,7 @@ class Image:
         if len(self.grid.shape) == 2:
             return self
         kept, cut = (2, 1) if across == "x_m" else (1, 2)
-        grid = Grid.cartesian(
-            self.grid.spans[kept], self.grid.spans[0], (self.grid.shape[0], self.grid.shape[kept])
-        )
+        grid = Grid.cartesian(self.grid.spans[kept], self.grid.spans[0], (self.grid.shape[0], self.grid.shape[kept]))
         return Image(framewise(lambda v: np.take(v, self.grid.shape[cut] // 2, cut - 3), self.values), grid)
 
     def raster(self, outside: float = np.nan) -> Image:
@@ -72,9 +70,7 @@ class Image:
         steps = [step for step in grid.spacing[: 1 if grid.kind == "polar" else 2] if step] or [1e-4]
         step = max(min(steps), max(np.ptp(x_m), np.ptp(z_m)) / _MOST_RASTER_STEPS)
         nz, nx = points_across(z_m, step), points_across(x_m, step)
-        target = Grid.cartesian(
-            (x_m[0], x_m[0] + step * (nx - 1)), (z_m[0], z_m[0] + step * (nz - 1)), (nz, nx)
-        )
+        target = Grid.cartesian((x_m[0], x_m[0] + step * (nx - 1)), (z_m[0], z_m[0] + step * (nz - 1)), (nz, nx))
 
         z, x = np.meshgrid(*target.axes, indexing="ij")
         if grid.kind == "polar":

@@ -15,9 +15,7 @@ from numba.core.ccallback import CFunc
 _log = logging.getLogger("sigvox")
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
-inline: Callable[[Callable[..., Any]], Any] = numba.njit(
-    forceinline=True, no_cpython_wrapper=True, **_OPTIONS
-)
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the small parts of a kernel."""
 
 routine: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
@@ -28,9 +26,7 @@ class _Cache(FunctionCache):
     """Numba watches only a kernel's own file, but a kernel inlines code from the files beside it."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _digest(
-            Path(self._py_func.__code__.co_filename).parent
-        )
+        return super()._index_key(signature, codegen), _digest(Path(self._py_func.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         loaded = super().load_overload(signature, context)

@@ -5,15 +5,10 @@ dies in forked workers, and aborts when two threads call in.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from functools import lru_cache
 
 from sigvox.core.limits import check_range
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -23,17 +18,11 @@ def thread_count(threads: int | None = None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@contextmanager
-def thread_pool(threads: int | None = None) -> Iterator[Executor]:
-    """A pool that drops its queued work on an error or on Ctrl-C."""
-    pool = ThreadPoolExecutor(thread_count(threads), "sigvox")
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+def thread_pool(threads: int | None = None) -> Executor:
+    """A shared pool. Its `map` drops the queued work on an error or on Ctrl-C. Work on it must not wait for it."""
+    return _pool(thread_count(threads), os.getpid())  # a forked child has none of its parent's threads
 
 
-def each(function: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> list[R]:
-    """The function's results, in order."""
-    with thread_pool(threads) as pool:
-        return list(pool.map(function, items))
+@lru_cache(maxsize=4)
+def _pool(threads: int, process: int) -> Executor:
+    return ThreadPoolExecutor(threads, "sigvox")

@@ -28,9 +28,7 @@ def aspect_of(grid: Grid) -> float:
     return grid.shape[1] / grid.shape[0]
 
 
-def draw(
-    axes: Axes, values: np.ndarray, grid: Grid, title: str = "", across: str = "x", **style: Any
-) -> AxesImage:
+def draw(axes: Axes, values: np.ndarray, grid: Grid, title: str = "", across: str = "x", **style: Any) -> AxesImage:
     """Show values on a grid of square pixels, as `Image.raster` gives. NaN is transparent, over black."""
     (top, bottom), (left, right) = np.array(grid.spans) * 1e3
     half = max(grid.spacing) * 1e3 / 2 or 0.05

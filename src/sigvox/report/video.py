@@ -26,9 +26,7 @@ def save(frames: Iterable[np.ndarray], path: PathLike, rate_hz: float) -> None:
                 height, width = frame.shape[0] // 2 * 2, frame.shape[1] // 2 * 2  # H.264 needs even sizes
                 if writer is None:
                     target = str(scratch.absolute())
-                    writer = ffmpeg.write_frames(
-                        target, (width, height), fps=rate_hz, macro_block_size=1, **options
-                    )
+                    writer = ffmpeg.write_frames(target, (width, height), fps=rate_hz, macro_block_size=1, **options)
                     writer.send(None)
                 writer.send(np.ascontiguousarray(frame[:height, :width]))
         finally:

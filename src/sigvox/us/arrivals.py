@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sigvox.beamforming.aperture import Medium
@@ -11,7 +9,6 @@ from sigvox.core.arrays import Array, like, namespace, ratio
 from sigvox.us.data import ChannelData
 
 
-@dataclass(frozen=True, eq=False)
 class Arrivals:
     """The transmit half of the delay, as `beamforming.job.Arrivals`.
 
@@ -23,67 +20,76 @@ class Arrivals:
     inside the f-number's cone.
     """
 
-    data: ChannelData
-    medium: Medium
-    f_number: float
+    def __init__(self, data: ChannelData, medium: Medium, f_number: float) -> None:
+        waves, probe = data.transmits, data.probe
+        self._medium, self._f_number = medium, f_number
+        self._plane = np.isinf(waves.focus_m)[:, None]
+        self._focus = np.where(self._plane, 0, waves.focus_m[:, None])
+        self._focused, self._single = self._focus > 0, (self._focus == 0) & ~self._plane
+        self._start_s = (data.pulse_peak_s - data.first_sample_s)[:, None]
+        self._facing = (waves.direction @ probe.normals.T).max(axis=1, keepdims=True)
+        self._axes = [_Coordinate(waves.direction, waves.origin_m)]
+        if self._plane.all():
+            return
+        sideways = np.linalg.svd(waves.direction[:, None])[2]
+        self._axes += [_Coordinate(sideways[:, k], waves.origin_m) for k in (1, 2)]
+        widths = np.minimum(waves.aperture_m, probe.width_m)[:, None]
+        self._spread = widths / np.where(self._focused, 2 * self._focus, np.inf)
+        # A beam's waist is its diffraction limit, but never less than the gap to the next beam.
+        foci = (waves.origin_m + waves.direction * self._focus)[self._focused[:, 0]]
+        self._waist = np.maximum(data.wavelength_m / (2 * np.maximum(self._spread, 0.01)), _usual_gap(foci))
 
     def __call__(self, points_m: Array) -> tuple[Array, Array]:
-        xp, waves = namespace(points_m), self.data.transmits
+        path, *sideways = (axis(points_m) for axis in self._axes)
+        path, strengths = self._spherical(path, sideways[0] ** 2 + sideways[1] ** 2) if sideways else (path, 1.0)
+        start = like(self._start_s, path) + self._medium.lens_delay_s(like(self._facing, path))
+        return path * (1 / self._medium.sound_speed_m_s) + start, strengths
 
-        def column(values: np.ndarray) -> Array:
-            return like(values[:, None], points_m)
+    def _spherical(self, along: Array, aside: Array) -> tuple[Array, Array]:
+        """Paths and strengths, from distances along each wave's axis and squared distances from it."""
+        xp, focus = namespace(along), like(self._focus, along)
 
-        def project(vectors: np.ndarray) -> Array:
-            """The points' coordinates along each wave's own vector, from its origin."""
-            terms = (column(vectors[:, k]) * points_m[:, k] for k in range(3) if vectors[:, k].any())
-            return sum(terms, -column((vectors * waves.origin_m).sum(axis=1)))
+        def pick(chosen: np.ndarray, these: Array, others: Array) -> Array:
+            return these if chosen.all() else xp.where(like(chosen, along) > 0, these, others)
 
-        path, strengths = project(waves.direction), 1.0
-        plane = np.isinf(waves.focus_m)
-        if not plane.all():
-            focus = np.where(plane, 0, waves.focus_m)
-            focused = focus > 0
-            sideways = np.cross((0, 1, 0), waves.direction)
-            sideways /= np.linalg.norm(sideways, axis=1, keepdims=True)
-            aside = project(sideways) ** 2 + project(np.cross(waves.direction, sideways)) ** 2
-            beyond = path - column(focus)
-            radius = xp.sqrt(beyond**2 + aside)
-            if focused.any():
-                spread = np.minimum(waves.aperture_m, self.data.probe.width_m) / np.where(
-                    focused, 2 * focus, 1
-                )
-                bridge = beyond * column(np.hypot(1, spread))
-                radius = xp.where(column(focused) > 0, xp.clip(bridge, -radius, radius), radius)
-                strengths = self._beams(focused, spread, beyond, aside)
-            if self.f_number and (single := (focus == 0) & ~plane).any():
-                cone = _fade(ratio(aside * (2 * self.f_number) ** 2, beyond**2)) * (beyond > 0)
-                strengths = xp.where(column(single) > 0, cone, strengths * xp.ones_like(cone))
-            path = (
-                xp.where(column(plane) > 0, path, radius + column(focus))
-                if plane.any()
-                else radius + column(focus)
-            )
-        probe = self.data.probe
-        facing = waves.direction @ probe.normals.T
-        lens = self.medium.lens_delay_s(column(facing.max(axis=1)))
-        start = lens + column(self.data.pulse_peak_s - self.data.first_sample_s)
-        return path / self.medium.sound_speed_m_s + start, strengths
+        beyond, strengths = along - focus, 1.0
+        radius = xp.sqrt(beyond**2 + aside)
+        if self._focused.any():
+            bridge = beyond * like(np.hypot(1, self._spread), along)
+            radius = pick(self._focused, xp.minimum(xp.maximum(bridge, -radius), radius), radius)
+            widths = (beyond * like(self._spread, along)) ** 2 + like(self._waist**2, along)
+            beams = pick(self._focused, _fade(aside / widths), 0.0)
+            # A beam weakens as it widens, so weights of unit energy keep the brightness even across the focus.
+            strengths = pick(self._focused, beams / xp.sqrt(xp.clip((beams**2).sum(0), 1.0, None)), 1.0)
+        if self._f_number and self._single.any():
+            cone = _fade(ratio(aside * (2 * self._f_number) ** 2, beyond**2)) * (beyond > 0)
+            strengths = pick(self._single, cone, strengths)
+        return pick(~self._plane, radius + focus, along), strengths
 
-    def _beams(self, focused: np.ndarray, spread: np.ndarray, beyond: Array, aside: Array) -> Array:
-        """Weights that follow each focused beam's hourglass, which is never thinner than the gap to the next.
 
-        They have unit energy at each pixel: a beam weakens as it widens, and this keeps the brightness even.
-        """
-        xp, waves = namespace(beyond), self.data.transmits
-        foci = waves.origin_m[focused] + waves.direction[focused] * waves.focus_m[focused, None]
-        steps = np.linalg.norm(np.diff(np.unique(foci.round(7), axis=0), axis=0), axis=1)
-        waist = np.maximum(
-            self.data.wavelength_m / (2 * np.maximum(spread, 0.01)), np.median(steps) if len(steps) else 0
-        )
-        widths = (beyond * like(spread[:, None], beyond)) ** 2 + like(waist[:, None] ** 2, beyond)
-        is_focused = like(focused[:, None], beyond)
-        weights = _fade(aside / widths) * is_focused
-        return weights / xp.sqrt(xp.clip((weights**2).sum(0), 1.0, None)) + (1 - is_focused)
+class _Coordinate:
+    """Points' distances along each wave's own unit vector, from its origin: (transmits, points)."""
+
+    def __init__(self, vectors: np.ndarray, origins_m: np.ndarray) -> None:
+        self._offset = -(vectors * origins_m).sum(axis=1, keepdims=True)
+        self._terms = [(k, vectors[:, k, None]) for k in range(3) if vectors[:, k].any()]
+
+    def __call__(self, points_m: Array) -> Array:
+        # Not a matrix product, as BLAS would start threads of its own inside each tile's thread.
+        total = like(self._offset, points_m)
+        for k, factors in self._terms:
+            term = like(factors, points_m) * points_m[:, k]
+            term += total
+            total = term
+        return total
+
+
+def _usual_gap(foci_m: np.ndarray) -> float:
+    distinct = np.unique(foci_m.round(7), axis=0)
+    if len(distinct) < 2:
+        return 0.0
+    some = distinct[:: max(1, len(distinct) // 32)]
+    return float(np.median(np.sort(np.linalg.norm(some[:, None] - distinct, axis=2), axis=1)[:, 1]))
 
 
 def _fade(square: Array) -> Array:

@@ -55,9 +55,7 @@ class Comparison:
             for name, r in self.results.items()
         }
 
-    def save(
-        self, path: PathLike, title: str = "Beamformers compared", dynamic_range_db: float = 50.0
-    ) -> None:
+    def save(self, path: PathLike, title: str = "Beamformers compared", dynamic_range_db: float = 50.0) -> None:
         """Write one HTML page."""
         from sigvox.report import page
 
@@ -80,9 +78,7 @@ class Comparison:
             page.Section("Images", matching, self.picture(dynamic_range_db)),
             *(self._point(index, dynamic_range_db) for index in range(len(first.points))),
             *(self._cyst(index) for index in range(len(self.cysts_m))),
-            page.Section(
-                "Times", "One frame, from samples in memory to the image, once compiled.", table=times
-            ),
+            page.Section("Times", "One frame, from samples in memory to the image, once compiled.", table=times),
             page.Section("Scan", table=scan),
         ]
         page.write(path, title, sections)
@@ -94,9 +90,7 @@ class Comparison:
         decibels = [bmode(envelope(r.image), 200) for r in self.results.values()]
         matched = [Image(match_histogram(d.values, decibels[0].values), d.grid).raster() for d in decibels]
         columns = 2 if len(matched) == 4 else 3
-        figure, axes = figures.panels(
-            len(matched), figures.aspect_of(matched[0].grid), height=4.2, columns=columns
-        )
+        figure, axes = figures.panels(len(matched), figures.aspect_of(matched[0].grid), height=4.2, columns=columns)
         for panel, view, (name, result) in zip(axes, matched, self.results.items(), strict=True):
             title = f"{name.upper()}, {result.seconds:.2g} s"
             figures.draw(panel, view.values[0], view.grid, title, vmin=-dynamic_range_db, vmax=0)
@@ -137,7 +131,9 @@ class Comparison:
             }
             for name, r in self.results.items()
         ]
-        text = f"The disc out to {0.8 * radius:.2g} mm, against the ring from {1.2 * radius:.2g} to {1.6 * radius:.2g} mm."
+        text = (
+            f"The disc out to {0.8 * radius:.2g} mm, against the ring from {1.2 * radius:.2g} to {1.6 * radius:.2g} mm."
+        )
         return page.Section(f"Cyst at ({x:.1f}, {z:.1f}) mm", text, table=table)
 
 
@@ -157,9 +153,7 @@ def compare(
     """
     data, methods = data.select(frames=0).in_memory(), methods or named_methods(DEFAULT_METHODS)
     grid, results = grid or default_grid(data), {}
-    pixel = Grid(
-        grid.kind, tuple((sum(span) / 2,) * 2 for span in grid.spans), (1,) * len(grid.shape), grid.apex_m
-    )
+    pixel = Grid(grid.kind, tuple((sum(span) / 2,) * 2 for span in grid.spans), (1,) * len(grid.shape), grid.apex_m)
     within_m = max(_NEAR_WAVELENGTHS * data.wavelength_m, 2 * grid.spacing[0])
     for name, method in methods.items():
         beamform(data.select(transmits=0), pixel, method, **options)  # compiling is not part of the time
@@ -179,9 +173,7 @@ def _most_prominent(image: Image, wavelength_m: float) -> tuple[float, float]:
     flat = envelope(image)
     values = flat.values[0].astype(float)
     size = int(np.clip(12 * wavelength_m / (flat.grid.spacing[0] or 1), 3, 99))
-    around = (
-        np.maximum(uniform_filter(values, size), uniform_filter(values, (1, size)) / 3) + 0.02 * values.max()
-    )
+    around = np.maximum(uniform_filter(values, size), uniform_filter(values, (1, size)) / 3) + 0.02 * values.max()
     row, column = np.unravel_index((values / np.maximum(around, 1e-300)).argmax(), values.shape)
     x, _, z = flat.grid.positions_m()[row, column]
     return float(x), float(z)

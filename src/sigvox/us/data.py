@@ -171,9 +171,7 @@ class ChannelData:
             return self
         delays = self.transmits.delays_s(self.probe, self.sound_speed_m_s)
         transmits, starts = Transmits.from_delays(self.probe, delays, speed)
-        return replace(
-            self, transmits=transmits, first_sample_s=self.first_sample_s - starts, sound_speed_m_s=speed
-        )
+        return replace(self, transmits=transmits, first_sample_s=self.first_sample_s - starts, sound_speed_m_s=speed)
 
 
 def _indices(choice: Choice, count: int, noun: str) -> np.ndarray:

@@ -22,9 +22,7 @@ def demo(folder: PathLike, *, seed: int = 0, threads: int | None = None, progres
         progress(share / 2)
 
     waves = sequence("plane", probe, 5)
-    data = simulate(
-        phantom, probe, waves, center_hz=center_hz, snr_db=40, seed=seed, threads=threads, progress=half
-    )
+    data = simulate(phantom, probe, waves, center_hz=center_hz, snr_db=40, seed=seed, threads=threads, progress=half)
     formats.save(data, Path(folder) / "phantom.uff")
     targets = {"points_m": phantom.points_m, "cysts_m": phantom.cysts_m}
     result = compare(data, default_grid(data, x_m=x_m, z_m=z_m), threads=threads, progress=half, **targets)  # type: ignore[arg-type]

@@ -64,12 +64,8 @@ class Demodulator:
         if self._zone % 2:  # odd zones alias to negative frequencies
             band = xp.conj(xp.flip(band, axis=-1))
         band, below = band * like(self._gains, band), int(self._centre - self._bins[0])
-        gap = xp.zeros(
-            (*band.shape[:-1], self._new_size - band.shape[-1]), dtype=band.dtype, device=band.device
-        )
-        return xp.fft.ifft(xp.concat([band[..., below:], gap, band[..., :below]], axis=-1), axis=-1)[
-            ..., : self.length
-        ]
+        gap = xp.zeros((*band.shape[:-1], self._new_size - band.shape[-1]), dtype=band.dtype, device=band.device)
+        return xp.fft.ifft(xp.concat([band[..., below:], gap, band[..., :below]], axis=-1), axis=-1)[..., : self.length]
 
     def traces(self, frames: slice, pool: Executor) -> tuple[np.ndarray, float]:
         """Some frames as contiguous complex64, and their largest part. IQ that is so already is not copied."""
@@ -81,14 +77,10 @@ class Demodulator:
         def work(place: tuple[int, slice]) -> float:
             if not ready:
                 chunk = (
-                    samples[place]
-                    if receiving is None
-                    else np.where(receiving[place[1], :, None], samples[place], 0)
+                    samples[place] if receiving is None else np.where(receiving[place[1], :, None], samples[place], 0)
                 )
                 with np.errstate(invalid="ignore", over="ignore"):
-                    out[place] = self(
-                        chunk.astype(np.complex64 if self.data.is_iq else np.float32, order="C")
-                    )
+                    out[place] = self(chunk.astype(np.complex64 if self.data.is_iq else np.float32, order="C"))
             parts = out[place].view(np.float32)
             peak = float(np.maximum(parts.max(), -parts.min()))
             if not math.isfinite(peak):
@@ -110,8 +102,8 @@ def not_finite(data: ChannelData, frame: int) -> SigvoxError:
 def demodulate(data: ChannelData, threads: int | None = None) -> ChannelData:
     """The scan as IQ in memory. `beamform` does this itself: call it to do the work only once for many images."""
     demodulator = Demodulator(data)
-    with thread_pool(threads) as pool:
-        traces, _ = demodulator.traces(slice(0, data.frame_count), pool)
+    pool = thread_pool(threads)
+    traces, _ = demodulator.traces(slice(0, data.frame_count), pool)
     return replace(
         data, samples=traces, sampling_hz=demodulator.sampling_hz, demodulation_hz=demodulator.demodulation_hz
     )

@@ -56,14 +56,10 @@ def doppler(
         raise SigvoxError(f"there is no clutter filter '{clutter}': choose from {', '.join(CLUTTER_FILTERS)}")
     rank = 0 if clutter == "none" else int(check_range("the clutter rank", clutter_rank, 0, 1e6))
     if data.frame_count < rank + 2:
-        raise SigvoxError(
-            f"Doppler with this filter needs {rank + 2} frames, and the scan has {data.frame_count}"
-        )
+        raise SigvoxError(f"Doppler with this filter needs {rank + 2} frames, and the scan has {data.frame_count}")
     if data.frame_rate_hz is None:
         raise SigvoxError("Doppler needs evenly spaced frames and their pulse rate: give prf_hz (--prf)")
-    smoothing_m = (
-        data.wavelength_m if smoothing_m is None else check_range("the smoothing", smoothing_m, 0, 0.05, "m")
-    )
+    smoothing_m = data.wavelength_m if smoothing_m is None else check_range("the smoothing", smoothing_m, 0, 0.05, "m")
 
     image = beamform(data, grid, **options)
     frames = to_numpy(image.values).reshape(data.frame_count, -1)
@@ -75,9 +71,7 @@ def doppler(
     sigma = np.minimum(smoothing_m / np.where(steps > 0, steps, np.inf), image.grid.shape)
     lag = gaussian_filter((flow[:-1].conj() * flow[1:]).sum(axis=0), sigma)
     nyquist = data.wavelength_m * data.frame_rate_hz / 4
-    return Doppler(
-        nyquist * np.angle(lag) / np.pi, power(flow).mean(axis=0, dtype=float) * scale**2, nyquist, image
-    )
+    return Doppler(nyquist * np.angle(lag) / np.pi, power(flow).mean(axis=0, dtype=float) * scale**2, nyquist, image)
 
 
 def _filtered(frames: np.ndarray, clutter: str, rank: int) -> np.ndarray:

@@ -17,9 +17,8 @@ def is_sector(data: ChannelData) -> bool:
     waves, probe = data.transmits, data.probe
     if probe.kind == "curved" or probe.pitch_m > 0.75 * data.wavelength_m:
         return False
-    kinds, tilts = waves.kinds, np.arccos(np.clip(waves.direction[:, 2], -1, 1))
-    steered = np.where(kinds == "focused", math.radians(5), math.radians(25))
-    return bool(((kinds == "diverging") | (tilts > steered)).any())
+    straight = np.where(np.isinf(waves.focus_m), math.cos(math.radians(25)), math.cos(math.radians(5)))
+    return bool(((waves.focus_m < 0) | (waves.direction[:, 2] < straight)).any())
 
 
 def recorded_depths_m(data: ChannelData) -> Span:
@@ -64,9 +63,7 @@ def default_grid(
         )
         return Grid.cartesian(x_m, depths, shape, y_m=y_m)
     fine = math.sqrt(abs((x_m[1] - x_m[0]) * (depths[1] - depths[0])) / _FEWEST_PIXELS)
-    return Grid.cartesian(
-        x_m, depths, spacing_m=spacing_m or float(np.clip(fine, wavelength / 6, wavelength / 2))
-    )
+    return Grid.cartesian(x_m, depths, spacing_m=spacing_m or float(np.clip(fine, wavelength / 6, wavelength / 2)))
 
 
 def _polar(data: ChannelData, depths: Span, angles: Span | None, spacing_m: float) -> Grid:
@@ -90,6 +87,4 @@ def _polar(data: ChannelData, depths: Span, angles: Span | None, spacing_m: floa
         )
         step = spacing_m / max(2 * probe.width_m, 10 * data.wavelength_m)
     radii = (radius + depths[0], radius + depths[1])
-    return Grid.polar(
-        radii, angles, (points_across(radii, spacing_m), points_across(angles, step)), (apex[0], apex[2])
-    )
+    return Grid.polar(radii, angles, (points_across(radii, spacing_m), points_across(angles, step)), (apex[0], apex[2]))

@@ -10,7 +10,7 @@ from sigvox.beamforming.aperture import WINDOWS, Medium, Receiver
 from sigvox.beamforming.compiled import Compiled
 from sigvox.beamforming.job import Job
 from sigvox.beamforming.methods import Custom, DelayAndSum, Method
-from sigvox.core.arrays import Array, to_numpy
+from sigvox.core.arrays import Array
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import spool
 from sigvox.core.grid import Grid
@@ -68,9 +68,7 @@ def beamform(
 
 def medium_of(probe: Probe, sound_speed_m_s: float | Array) -> Medium:
     lens = probe.lens
-    return (
-        Medium(sound_speed_m_s, lens.thickness_m, lens.sound_speed_m_s) if lens else Medium(sound_speed_m_s)
-    )
+    return Medium(sound_speed_m_s, lens.thickness_m, lens.sound_speed_m_s) if lens else Medium(sound_speed_m_s)
 
 
 def plan(
@@ -94,7 +92,6 @@ def plan(
     if steered is None:
         steered = is_sector(data) or (grid.kind == "polar" and probe.kind == "linear")
     medium = medium_of(probe, data.sound_speed_m_s)
-    _check_overlap(data, grid)
     return Job(
         grid,
         Receiver(probe.positions_m, probe.normals, medium, f_number, window, steered),
@@ -108,29 +105,27 @@ def plan(
     )
 
 
-def _check_overlap(data: ChannelData, grid: Grid) -> None:
+def _explain_blank(data: ChannelData, grid: Grid) -> None:
+    """An image of zeros is an error if the grid misses the record."""
     near, far = recorded_depths_m(data)
-    rows, columns = (
-        np.linspace(0, n - 1, 33).astype(int) for n in (grid.shape[0], grid.size // grid.shape[0])
-    )
-    ranges = np.linalg.norm(grid.positions_m(rows, columns) - data.probe.center_m, axis=-1)
-    slack = data.probe.width_m + np.ptp(to_numpy(data.first_sample_s)) * data.wavelength_m * data.center_hz
-    if ranges.min() > far + slack or ranges.max() < near - slack:
+    rows, columns = (np.linspace(0, n - 1, 33).astype(int) for n in (grid.shape[0], grid.size // grid.shape[0]))
+    points, some = grid.positions_m(rows, columns), data.probe.positions_m[:: max(1, len(data.probe) // 64)]
+    ranges = np.linalg.norm(points[..., None, :] - some, axis=-1).min(axis=-1)
+    if ranges.min() > far or ranges.max() < near:
         raise SigvoxError(
             f"the grid lies {ranges.min() * 1e3:.4g} to {ranges.max() * 1e3:.4g} mm from the probe, but the record "
             f"covers {near * 1e3:.4g} to {far * 1e3:.4g} mm: check the grid's unit and the scan's timing"
         )
 
 
-def _batches(
-    demodulator: Demodulator, job: Job, threads: int | None, progress: Advance
-) -> Iterator[np.ndarray]:
+def _batches(demodulator: Demodulator, job: Job, threads: int | None, progress: Advance) -> Iterator[np.ndarray]:
     frames, transmits, elements, length = demodulator.data.samples.shape
     step = max(1, _BATCH_BYTES // (8 * max(transmits * elements * length, job.grid.size)))
     compiled = Compiled(job)
-    with thread_pool(threads) as pool:
-        for start in range(0, frames, step):
-            traces, peak = demodulator.traces(slice(start, start + step), pool)
-            weight = len(traces) / frames
-            values = compiled.run(traces, peak, pool, lambda share, weight=weight: progress(share * weight))  # type: ignore[misc]
-            yield values.reshape(-1, *job.grid.shape)
+    pool = thread_pool(threads)
+    for start in range(0, frames, step):
+        traces, peak = demodulator.traces(slice(start, start + step), pool)
+        values = compiled.run(traces, peak, pool, lambda count: progress(count / (frames * job.grid.size)))
+        if not (start or values[:, len(values[0]) // 2].any() or values.any()):
+            _explain_blank(demodulator.data, job.grid)
+        yield values.reshape(-1, *job.grid.shape)

@@ -47,9 +47,7 @@ def find_peak(flat: Image, x_m: float, z_m: float, within_m: float) -> tuple[int
     return int(row), int(column)
 
 
-def measure_point(
-    image: Image, x_m: float, z_m: float, *, within_m: float = 1.5e-3, frame: int = 0
-) -> PointMeasure:
+def measure_point(image: Image, x_m: float, z_m: float, *, within_m: float = 1.5e-3, frame: int = 0) -> PointMeasure:
     """Measure the brightest point within `within_m` of (x, z). On a polar grid, lateral is along the arc."""
     flat = envelope(image, frame)
     row, column = find_peak(flat, x_m, z_m, within_m)

@@ -59,9 +59,7 @@ def save_image(
         views = [decibels.plane(f"{side}_m").raster() for side in sides]
         figure, axes = figures.panels(len(views), figures.aspect_of(views[0].grid), height=6)
         for panel, view, side in zip(axes, views, sides, strict=True):
-            picture = figures.draw(
-                panel, view.values[0], view.grid, title, side, vmin=-dynamic_range_db, vmax=0
-            )
+            picture = figures.draw(panel, view.values[0], view.grid, title, side, vmin=-dynamic_range_db, vmax=0)
         figure.colorbar(picture, ax=axes, label="dB")
         if suffix in PICTURES:
             figures.save(figure, path)
@@ -98,7 +96,5 @@ def save_doppler(result: Doppler, path: PathLike, *, power_range_db: float = 25.
     speed[~(power_db > -power_range_db)] = np.nan
     colour = show(0, speed, "", cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
     figure.colorbar(colour, label="toward the probe (cm/s)")
-    figure.colorbar(
-        show(1, power_db, "Power Doppler", cmap="inferno", vmin=-power_range_db, vmax=0), label="dB"
-    )
+    figure.colorbar(show(1, power_db, "Power Doppler", cmap="inferno", vmin=-power_range_db, vmax=0), label="dB")
     figures.save(figure, path)

@@ -30,9 +30,7 @@ class Phantom:
     cysts_m: tuple[tuple[float, float, float], ...] = ()
 
     @classmethod
-    def points(
-        cls, positions_m: ArrayLike, amplitudes: ArrayLike = 1.0, velocities_m_s: ArrayLike = (0, 0)
-    ) -> Phantom:
+    def points(cls, positions_m: ArrayLike, amplitudes: ArrayLike = 1.0, velocities_m_s: ArrayLike = (0, 0)) -> Phantom:
         positions, velocities = _in_space(positions_m), _in_space(velocities_m_s)
         check_range("the number of scatterers", len(positions), 1, MAX_SCATTERERS)
         check_range("the farthest scatterer", np.abs(positions).max(), 0, MAX_EXTENT_M / 5, "m")
@@ -40,14 +38,10 @@ class Phantom:
         return cls(positions, np.ones(len(positions)) * amplitudes, velocities + 0 * positions, listed)
 
     @classmethod
-    def speckle(
-        cls, x_m: Span, z_m: Span, spacing_m: float, *, y_m: Span | None = None, seed: int = 0
-    ) -> Phantom:
+    def speckle(cls, x_m: Span, z_m: Span, spacing_m: float, *, y_m: Span | None = None, seed: int = 0) -> Phantom:
         """Uniformly random scatterers, `spacing_m` apart on average, with Gaussian amplitudes of unit variance."""
         spans = np.array([x_m, z_m] if y_m is None else [x_m, y_m, z_m])
-        count = np.prod(
-            np.ptp(spans, axis=1) / check_range("the scatterers' spacing", spacing_m, 1e-7, 0.1, "m")
-        )
+        count = np.prod(np.ptp(spans, axis=1) / check_range("the scatterers' spacing", spacing_m, 1e-7, 0.1, "m"))
         count, rng = (
             round(check_range("the number of scatterers", count, 1, MAX_SCATTERERS)),
             np.random.default_rng(seed),
@@ -94,7 +88,5 @@ class Phantom:
 def _in_space(vectors: ArrayLike) -> np.ndarray:
     values = np.atleast_2d(np.asarray(vectors, float))
     if values.ndim != 2 or values.shape[1] not in (2, 3) or not np.isfinite(values).all():
-        raise SigvoxError(
-            f"positions and velocities must be finite rows of (x, z) or (x, y, z), not {values.shape}"
-        )
+        raise SigvoxError(f"positions and velocities must be finite rows of (x, z) or (x, y, z), not {values.shape}")
     return np.insert(values, 1, 0.0, axis=1) if values.shape[1] == 2 else values

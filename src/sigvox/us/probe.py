@@ -96,12 +96,12 @@ class Probe:
     def center_m(self) -> np.ndarray:
         return self.positions_m.mean(axis=0)
 
-    @property
+    @cached_property
     def width_m(self) -> float:
         """The larger of the array's extents in x and y."""
         return float(np.ptp(self.positions_m[:, :2], axis=0).max())
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """`linear` (which includes phased), `curved` or `matrix`."""
         if np.ptp(self.positions_m[:, 1]) > _FLAT_M:

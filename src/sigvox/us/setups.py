@@ -76,9 +76,7 @@ class Setup:
         )
 
     @classmethod
-    def like(
-        cls, data: ChannelData, *, depth_m: float | None = None, sound_speed_m_s: float | None = None
-    ) -> Setup:
+    def like(cls, data: ChannelData, *, depth_m: float | None = None, sound_speed_m_s: float | None = None) -> Setup:
         """The probe and sequence of a scan."""
         data = data.with_sound_speed(sound_speed_m_s or data.sound_speed_m_s)
         depth_m = depth_m or 0.9 * recorded_depths_m(data)[1]
@@ -99,7 +97,7 @@ class Setup:
 
     def simulate(self, phantom: Phantom, **options: Any) -> ChannelData:
         """`options` go to `simulation.simulate`."""
-        physics = {"center_hz": self.center_hz, "sound_speed_m_s": self.sound_speed_m_s}
+        physics: dict[str, Any] = {"center_hz": self.center_hz, "sound_speed_m_s": self.sound_speed_m_s}
         return simulate(phantom, self.probe, self.transmits, **physics, **options)
 
 
@@ -137,6 +135,4 @@ def sequence(
         raise SigvoxError(f"a {kind} sequence needs a positive focal depth")
     if kind == "sector":
         return Transmits.steered(shares * angle_rad, focus_m=focus_m)
-    return Transmits(
-        probe.positions_m[elements], probe.normals[elements], np.array(focus_m), np.array(focus_m / 2)
-    )
+    return Transmits(probe.positions_m[elements], probe.normals[elements], np.array(focus_m), np.array(focus_m / 2))

@@ -54,9 +54,7 @@ def simulate(
     `snr_db` below the samples' RMS.
     """
     blank = np.zeros((1, len(transmits), len(probe), 2), np.float32)
-    data = ChannelData(
-        blank, probe, transmits, sampling_hz or 4 * center_hz, center_hz, sound_speed_m_s, prf_hz=prf_hz
-    )
+    data = ChannelData(blank, probe, transmits, sampling_hz or 4 * center_hz, center_hz, sound_speed_m_s, prf_hz=prf_hz)
     check_range("the bandwidth", bandwidth, 0.05, 1.2)
     check_range("the number of frames", frames, 1, 1e6)
     moving = frames > 1 and phantom.velocities_m_s.any()
@@ -66,12 +64,12 @@ def simulate(
     check_bytes(4 * frames * blank[..., 0].size * model.length, "the simulated scan", "simulate less of it")
     samples = np.empty((frames, *blank.shape[1:3], model.length), np.float32)
     distinct = frames if moving else 1
-    with thread_pool(threads) as pool, threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"):
         for frame in range(distinct):
             places = phantom.positions_m + phantom.velocities_m_s * frame / (data.frame_rate_hz or 1)
             parts = np.array_split(np.flatnonzero(phantom.amplitudes), _LANES_OF_WORK)
             total = 0.0
-            for spectrum in pool.map(partial(model.spectrum, places, phantom.amplitudes), parts):
+            for spectrum in thread_pool(threads).map(partial(model.spectrum, places, phantom.amplitudes), parts):
                 total = total + spectrum
                 progress(1 / distinct / _LANES_OF_WORK)
             samples[frame:] = model.traces(np.asarray(total))

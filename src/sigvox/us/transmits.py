@@ -64,12 +64,9 @@ class Transmits:
         angles, tilts = np.broadcast_arrays(np.ravel(angles_rad), np.ravel(elevations_rad))
         if (np.abs([angles, tilts]) > np.pi / 2 + 1e-6).any():
             raise SigvoxError(
-                f"a transmit angle of {np.abs([angles, tilts]).max():g} rad points backward: give radians, "
-                "not degrees"
+                f"a transmit angle of {np.abs([angles, tilts]).max():g} rad points backward: give radians, not degrees"
             )
-        direction = np.stack(
-            [np.sin(angles) * np.cos(tilts), np.sin(tilts), np.cos(angles) * np.cos(tilts)], 1
-        )
+        direction = np.stack([np.sin(angles) * np.cos(tilts), np.sin(tilts), np.cos(angles) * np.cos(tilts)], 1)
         return cls(np.asarray(origin_m), direction, np.asarray(focus_m), np.asarray(aperture_m))
 
     @classmethod
@@ -97,9 +94,7 @@ class Transmits:
         """
         paths = np.atleast_2d(np.asarray(delays_s, float)) * sound_speed_m_s
         if paths.ndim != 2 or paths.shape[1] != len(probe):
-            raise SigvoxError(
-                f"the transmit delays are {paths.shape}, but the probe has {len(probe)} elements"
-            )
+            raise SigvoxError(f"the transmit delays are {paths.shape}, but the probe has {len(probe)} elements")
         active = np.isfinite(paths) & (True if firing is None else np.atleast_2d(np.asarray(firing)) != 0)
         waves = [_fit_wave(probe, *row, index) for index, row in enumerate(zip(paths, active, strict=True))]
         origin, direction, focus, aperture, start = (np.array(column) for column in zip(*waves, strict=True))

@@ -82,9 +82,7 @@ def test_every_probe_and_wave(tmp_path, probe, wave):
         'entry = "both"\naxes = ["iq", "time", "element"]',
     ],
 )
-@pytest.mark.parametrize(
-    ("scale", "dtype"), [(1, np.complex64), (1e-50, np.complex128), (1e50, np.complex128)]
-)
+@pytest.mark.parametrize(("scale", "dtype"), [(1, np.complex64), (1e-50, np.complex128), (1e50, np.complex128)])
 def test_iq_in_each_form_and_at_any_scale(tmp_path, layout, scale, dtype):
     iq = scale * baseband(FLAT, times())[0].T
     data = load(described(tmp_path, {SAMPLES: layout}, iq=iq, i=iq.real, q=iq.imag, both=[iq.real, iq.imag]))
@@ -94,9 +92,7 @@ def test_iq_in_each_form_and_at_any_scale(tmp_path, layout, scale, dtype):
 
 def test_patterns_run_over_files_and_entries_in_natural_order(tmp_path):
     for frame in range(1, 12):
-        np.savez(
-            tmp_path / f"run[1]_{frame}.npz", **{f"shot_{n}": np.full((16, 5), frame * n) for n in (2, 10)}
-        )
+        np.savez(tmp_path / f"run[1]_{frame}.npz", **{f"shot_{n}": np.full((16, 5), frame * n) for n in (2, 10)})
     layout = 'file = "run[1]_*.npz"\nentry = "shot_*"\naxes = ["frame", "transmit", "element", "time"]'
     path = described(tmp_path, {SAMPLES: layout, "[0.0]": "[0, 0.1]"})
     data = load(path)
@@ -165,9 +161,7 @@ def test_mistakes_name_the_file_and_the_cause(tmp_path, old, new, cause):
 def test_a_draft_converts_units_and_keeps_names_as_text(tmp_path):
     name, angles = 'rf"\n[probe] \\ é*\x7f', np.radians([-10, 5, 10])
     with h5py.File(tmp_path / "it's #1.h5", "w") as file:
-        file[name] = analytic(
-            (TARGET[0] * np.sin(angles) + TARGET[2] * np.cos(angles)) / C, LINE, times()
-        ).real
+        file[name] = analytic((TARGET[0] * np.sin(angles) + TARGET[2] * np.cos(angles)) / C, LINE, times()).real
         file.update(fs_MHz=20.0, fc=5.0, c=C, t0=0.0, pitch_mm=0.3, angles=np.degrees(angles))
     text = draft_description(tmp_path / "it's #1.h5")
     assert tomllib.loads(text)["samples"]["entry"] == name

@@ -79,9 +79,7 @@ def workspace(mode="NS200BW", units="mm", mux=False, repeats=1, last_frame=2):
     for number, kind in enumerate(("plane", "diverging", "focused")):
         on = wiring[:, number] > 0
         delays, reached = fired(LINE[on], kind)
-        tx.append(
-            {"waveform": 1.0, "Delay": delays * FC, "Apod": np.ones(on.sum()), "aperture": number + 1.0}
-        )
+        tx.append({"waveform": 1.0, "Delay": delays * FC, "Apod": np.ones(on.sum()), "aperture": number + 1.0})
         rf = analytic(reached + peak / FC + 2 * lens_m / C, LINE[on], clock)[0].real.T
         for frame, repeat in np.ndindex(3, repeats):
             start = (3 * repeat + 2 - number) * rows

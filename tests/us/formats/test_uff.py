@@ -43,9 +43,7 @@ def point(xyz):
 
 
 def spherical(source, origin=(0, 0, 0), delay=0.0):
-    return pyuff.Wave(
-        wavefront=pyuff.Wavefront.spherical, source=point(source), origin=point(origin), delay=delay
-    )
+    return pyuff.Wave(wavefront=pyuff.Wavefront.spherical, source=point(source), origin=point(origin), delay=delay)
 
 
 def plane(azimuth, elevation=0.0, origin=(0, 0, 0), delay=0.0):
@@ -73,9 +71,7 @@ def write(path, probe, waves, iq=False, squeeze=False, pulse=True):
 THEIR_PROBES = {
     "linear": lambda: pyuff.LinearArray(N=16, pitch=3e-4),
     "curved": lambda: pyuff.CurvilinearArray(N=16, pitch=6e-4, radius=8e-3),
-    "matrix": lambda: pyuff.Probe(
-        geometry=np.vstack([Probe.matrix(4, 4, 3e-4).positions_m.T, np.zeros((4, 16))])
-    ),
+    "matrix": lambda: pyuff.Probe(geometry=np.vstack([Probe.matrix(4, 4, 3e-4).positions_m.T, np.zeros((4, 16))])),
 }
 
 

@@ -1,20 +1,9 @@
 """Kernels for the methods that are one pass over the aperture."""
 
-from sigvox.beamforming.kernels.lanes import at, fill, fma, greater, imag, lesser, norm, real, sqrt, where
-from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, turn, zero
-from sigvox.beamforming.kernels.sweep import Block
+from sigvox.beamforming.kernels.block import Block, row_of
+from sigvox.beamforming.kernels.lanes import fill, fma, greater, imag, lesser, norm, real, sqrt, where
+from sigvox.beamforming.kernels.maths import TINY, Lanes, divide, turn, zero
 from sigvox.core.jit import inline
-
-
-@inline
-def row_of(block: Block, row: int) -> tuple[Pointer, Pointer, range]:
-    """A row's samples, its weights, and the elements worth visiting."""
-    start = row * block.elements
-    return (
-        at(block.samples, start),
-        at(block.weights, start),
-        range(block.spans[2 * row], block.spans[2 * row + 1]),
-    )
 
 
 def coherence_factor(block: Block) -> None:

@@ -4,6 +4,7 @@ The output needs only R's eigenvalues and two vectors' coordinates in its eigenb
 rotations that diagonalise R are applied to those two vectors, and no eigenvector is formed.
 """
 
+from sigvox.beamforming.kernels.block import Block
 from sigvox.beamforming.kernels.lanes import (
     as_reals,
     at,
@@ -19,7 +20,6 @@ from sigvox.beamforming.kernels.lanes import (
     where,
 )
 from sigvox.beamforming.kernels.maths import TINY, Pointer, divide, zero
-from sigvox.beamforming.kernels.sweep import Block
 from sigvox.beamforming.kernels.variance import Covariance, covariance
 from sigvox.core.jit import routine
 

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
+
+intrinsic: Any = extending.intrinsic
 
 
 class _LaneType(types.Type):
@@ -144,9 +146,7 @@ greater = _define("greater", Real, lambda b, x, y: b.select(b.fcmp_ordered(">", 
 lesser = _define("lesser", Real, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 where = _define("where", None, lambda b, mask, x, y: _partwise(b.select, mask, x, y))
 some = _define("some", types.boolean, lambda b, m: b.icmp_unsigned("!=", _bits(b, m), ir.IntType(LANES)(0)))
-every = _define(
-    "every", types.boolean, lambda b, m: b.icmp_unsigned("==", _bits(b, m), ir.IntType(LANES)(-1))
-)
+every = _define("every", types.boolean, lambda b, m: b.icmp_unsigned("==", _bits(b, m), ir.IntType(LANES)(-1)))
 bits = _define("bits", Real, lambda b, x: b.sitofp(b.bitcast(x, _INTS), _REAL))
 from_bits = _define("from_bits", Real, lambda b, x: b.bitcast(b.fptosi(x, _INTS), _REAL))
 
@@ -182,6 +182,20 @@ def load(_: Any, floats: Any, index: Any) -> Any:
         return b.load(b.bitcast(b.gep(values[0], [values[1]]), _REAL.as_pointer()), align=4)
 
     return Real(floats, types.intp), lower
+
+
+@intrinsic
+def accumulate(_: Any, value: Any, floats: Any, index: Any) -> Any:
+    """Add a Complex to the eight interleaved complex numbers that start at floats[index]."""
+
+    def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        order = [lane + part for lane in range(LANES) for part in (0, LANES)]
+        woven = _shuffle(b, *_unpack(context, b, values[0], Complex), order)
+        place = b.bitcast(b.gep(values[1], [values[2]]), woven.type.as_pointer())
+        b.store(b.fadd(b.load(place, align=4), woven), place, align=4)
+        return context.get_dummy_value()
+
+    return types.void(value, floats, types.intp), lower
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 import math
 from typing import Any, TypeAlias
 
-from sigvox.beamforming.kernels.lanes import bits, fill, floor, fma, from_bits, greater, pair, where
+from sigvox.beamforming.kernels.lanes import bits, floor, fma, from_bits, greater, pair, where
 from sigvox.core.jit import inline
 
 Lanes: TypeAlias = Any
@@ -27,15 +27,12 @@ def divide(top: Lanes, bottom: Lanes) -> Lanes:
 
 @inline
 def turn(cycles: Lanes) -> Lanes:
-    """exp(2 pi j cycles), by doubling the Taylor series at half the angle."""
-    angle = (cycles - floor(cycles + 0.5)) * math.pi
-    square = angle * angle
-    sine = cosine = fill(1.0)
-    for k in (10, 8, 6, 4, 2):
-        sine = fma(sine * square, -1 / (k * (k + 1)), 1.0)
-        cosine = fma(cosine * square, -1 / (k * (k - 1)), 1.0)
-    half = pair(cosine, sine * angle)
-    return half * half
+    """exp(2 pi j cycles), as the square of Chebyshev fits at half the angle."""
+    x = cycles - floor(cycles + 0.5)
+    u = x * x
+    sine = fma(fma(fma(u, -0.55458527, 2.54187822), u, -5.16714038), u, 3.14158195) * x
+    cosine = fma(fma(fma(fma(u, 0.21968217, -1.33187331), u, 4.05841092), u, -4.93479281), u, 0.99999995)
+    return pair(cosine, sine) * pair(cosine, sine)
 
 
 @inline

@@ -6,7 +6,7 @@ block of a Cholesky factor does not depend on the rest, so a smaller lane just s
 
 from typing import NamedTuple
 
-from sigvox.beamforming.kernels.coherence import row_of
+from sigvox.beamforming.kernels.block import Block, row_of
 from sigvox.beamforming.kernels.lanes import (
     LANES,
     as_floats,
@@ -24,7 +24,6 @@ from sigvox.beamforming.kernels.lanes import (
     where,
 )
 from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, zero
-from sigvox.beamforming.kernels.sweep import Block
 from sigvox.core.jit import inline, routine
 
 _PAD = 8
@@ -51,9 +50,7 @@ def room(elements: int, subarray: int, halo: int) -> int:
 
 
 @inline
-def _dot(
-    a: Pointer, a_next: Pointer, b: Pointer, b_next: Pointer, count: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _dot(a: Pointer, a_next: Pointer, b: Pointer, b_next: Pointer, count: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Four sums of a conj(b), which share their loads: a b, a b_next, a_next b and a_next b_next."""
     s00, s01, s10, s11 = zero(), zero(), zero(), zero()
     for k in range(count):

@@ -69,9 +69,7 @@ def read(path: Path, reading: Reading) -> ChannelData:
     if "version" not in document:
         raise SigvoxError(f"version is missing: a description starts with version = {VERSION}")
     if document["version"] != VERSION:
-        raise SigvoxError(
-            f"version is {document['version']!r}, but this sigvox reads version = {VERSION}, a number"
-        )
+        raise SigvoxError(f"version is {document['version']!r}, but this sigvox reads version = {VERSION}, a number")
     files = Files(path.parent, document.get("file"))
     top = Table.of("", document, _KEYS[""], files, _HOMES)
     layout, face, waves = (Table.of(name, document.get(name), _KEYS[name], files, _HOMES) for name in _FORMS)
@@ -84,9 +82,7 @@ def read(path: Path, reading: Reading) -> ChannelData:
         transmits, traces = _pairs(waves, probe, samples.shape[1], reading)
         samples, receiving, starts = gathered(samples, traces), traces >= 0, np.zeros(1)
     elif paired or "receivers" in waves:
-        raise SigvoxError(
-            'a "pair" axis, transmits.elements and transmits.receivers go together: give all three'
-        )
+        raise SigvoxError('a "pair" axis, transmits.elements and transmits.receivers go together: give all three')
     else:
         transmits, starts = _transmits(waves, probe, speed)
     if samples.shape[1:3] != (len(transmits), len(probe)):
@@ -98,9 +94,7 @@ def read(path: Path, reading: Reading) -> ChannelData:
     if "prf_hz" in top and "frame_rate_hz" in top:
         raise SigvoxError("prf_hz does not go with frame_rate_hz: remove one")
     if "demodulation_hz" in top and samples.dtype.kind != "c" and top.number("demodulation_hz"):
-        raise SigvoxError(
-            'demodulation_hz is given, but the samples are real: name an "iq" axis, or real and imag'
-        )
+        raise SigvoxError('demodulation_hz is given, but the samples are real: name an "iq" axis, or real and imag')
     return reading.scan(
         "TOML description",
         samples,
@@ -152,9 +146,7 @@ def _samples(layout: Table) -> tuple[Frames, bool]:
             raise SigvoxError(f"samples.axes has the unknown axis {axis!r}{hint}")
     paired = "pair" in axes
     if len(set(axes)) < len(axes) or "time" not in axes or (paired and {"transmit", "element"} & set(axes)):
-        raise SigvoxError(
-            'samples.axes must name "time", no axis twice, and no "transmit" or "element" with "pair"'
-        )
+        raise SigvoxError('samples.axes must name "time", no axis twice, and no "transmit" or "element" with "pair"')
     axes = ["transmit" if axis == "pair" else axis for axis in axes]
 
     def part(key: str) -> Frames:
@@ -181,9 +173,7 @@ def _probe(face: Table, recorded: int | None) -> Probe:
         elements = count("elements") if "elements" in face or recorded is None else recorded
         pitch, rows = face.number("pitch_m"), count("rows") if "rows" in face else 1
         if elements % rows or (rows > 1 and "radius_m" in face):
-            raise SigvoxError(
-                f"probe.rows must divide the {elements} elements, and does not go with radius_m"
-            )
+            raise SigvoxError(f"probe.rows must divide the {elements} elements, and does not go with radius_m")
         radius = face.optional("radius_m") or np.inf
         flat = np.isinf(radius)
         probe = Probe.matrix(elements // rows, rows, pitch) if flat else Probe.curved(elements, pitch, radius)
@@ -217,16 +207,12 @@ def _transmits(waves: Table, probe: Probe, speed: float) -> tuple[Transmits, np.
     if form == "sources_m":
         sources = table(waves.array(form), 3, waves.name(form))
         if len(origins) not in (1, len(sources)):
-            raise SigvoxError(
-                f"transmits.origins_m has {len(origins)} points, but sources_m has {len(sources)}"
-            )
+            raise SigvoxError(f"transmits.origins_m has {len(origins)} points, but sources_m has {len(sources)}")
         transmits = Transmits.from_sources(sources, origins, aperture)
     else:
         angles = waves.array(form)
         tilts = (
-            _each(waves, "elevations_rad", angles.size, 0.0)
-            if angles.size > 1
-            else waves.array("elevations_rad", 0.0)
+            _each(waves, "elevations_rad", angles.size, 0.0) if angles.size > 1 else waves.array("elevations_rad", 0.0)
         )
         focus = waves.array("focus_m", np.inf)
         focus = np.where(focus == 0, np.inf, focus)  # scanners write zero for a plane wave

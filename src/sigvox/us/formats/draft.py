@@ -133,12 +133,8 @@ def _samples(entries: dict[str, Entry]) -> tuple[str, tuple[int, ...], list[str]
             families[(tuple(re.split(r"[0-9]+", key)), entry.shape)].append(key)
     if not families:
         raise SigvoxError("holds no array that could be channel data")
-    (words, shape), keys = max(
-        families.items(), key=lambda item: (len(item[1]) * math.prod(item[0][1]), item[0][0])
-    )
-    columns = [
-        sorted(set(column)) for column in zip(*(re.findall(r"[0-9]+", key) for key in keys), strict=True)
-    ]
+    (words, shape), keys = max(families.items(), key=lambda item: (len(item[1]) * math.prod(item[0][1]), item[0][0]))
+    columns = [sorted(set(column)) for column in zip(*(re.findall(r"[0-9]+", key) for key in keys), strict=True)]
     parts = ["*" if len(column) > 1 else column[0] for column in columns]
     pattern = "".join(word + part for word, part in zip(words, [*parts, ""], strict=True))
     stars = [word.rpartition("/")[2] or word for word, part in zip(words, parts, strict=False) if part == "*"]
@@ -199,9 +195,7 @@ def _probe(guess: _Guesser, elements: int | None) -> list[str | None]:
     if key := guess.named(_GEOMETRY, elements and 3 * elements):
         return [guess.lengths("positions_m", key)]
     if key := guess.named(_ELEMENT_X, elements):
-        others = {
-            f"{axis}_m": guess.named(_ELEMENT_X.replace("x", axis), guess.entries[key].size) for axis in "yz"
-        }
+        others = {f"{axis}_m": guess.named(_ELEMENT_X.replace("x", axis), guess.entries[key].size) for axis in "yz"}
         return [guess.lengths(name, each) for name, each in {"x_m": key, **others}.items() if each]
     return [
         guess.scalar("pitch_m") or _blank("pitch_m", "0.3e-3", "the distance between element centres"),

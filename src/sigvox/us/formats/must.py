@@ -54,9 +54,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     if cells == signals[:1]:
         samples = tiled([(file, cells[0])], (), ("time", "element", *extra))
     else:
-        samples = tiled(
-            [(file, key) for key in cells], (len(cells),), (extra[0], "time", "element", extra[1])
-        )
+        samples = tiled([(file, key) for key in cells], (len(cells),), (extra[0], "time", "element", extra[1]))
     if samples.shape[1] != len(delays):
         raise SigvoxError(
             f"{signals[0]} holds {samples.shape[1]} transmits, but there are delays for {len(delays)} "
@@ -65,9 +63,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
 
     speed = reading.firing_speed(value("c"))
     firing = (
-        table(file.numbers(fields["txapodization"]), len(probe), "TXapodization")
-        if "txapodization" in fields
-        else None
+        table(file.numbers(fields["txapodization"]), len(probe), "TXapodization") if "txapodization" in fields else None
     )
     transmits, starts = Transmits.from_delays(probe, delays, speed, firing)
     start = value("t0") or 0.0

@@ -88,16 +88,12 @@ class Table:
     ) -> Table:
         """`homes` says where keys that belong to other tables go."""
         if not isinstance(values, dict):
-            raise SigvoxError(
-                f"[{title}] is missing" if values is None else f"{title} must be a table, [{title}]"
-            )
+            raise SigvoxError(f"[{title}] is missing" if values is None else f"{title} must be a table, [{title}]")
         table = cls(title, values, files)
         for key in values:
             if key not in known:
                 hint = f": it belongs {homes[key]}" if homes and key in homes else suggestion(key, known)
-                raise SigvoxError(
-                    f"unknown key {table.name(key)!r}{hint or ': the keys are ' + ', '.join(known)}"
-                )
+                raise SigvoxError(f"unknown key {table.name(key)!r}{hint or ': the keys are ' + ', '.join(known)}")
         return table
 
     def __contains__(self, key: str) -> bool:

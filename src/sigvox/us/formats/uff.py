@@ -31,9 +31,7 @@ def origin_times_s(transmits: Transmits, sound_speed_m_s: float) -> np.ndarray:
     focus = np.where(plane, 0.0, transmits.focus_m)
     source = transmits.origin_m + focus[:, None] * transmits.direction
     spherical = np.linalg.norm(source, axis=1) * np.where(source[:, 2] < _BEHIND_M, -1, 1) - focus
-    return (
-        np.where(plane, (transmits.origin_m * transmits.direction).sum(axis=1), spherical) / sound_speed_m_s
-    )
+    return np.where(plane, (transmits.origin_m * transmits.direction).sum(axis=1), spherical) / sound_speed_m_s
 
 
 def folded_s(pulse_peak_s: float, lens: Lens | None, sound_speed_m_s: float) -> float:
@@ -68,11 +66,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     root = "channel_data" if "channel_data" in scans else scans[0]
     if len(scans) > 1:
         reading.note(f"{root!r} is read, of {len(scans)} sets of channel data")
-    if (
-        f"{root}/data" not in file
-        and (members := file.children(root))
-        and f"{root}/{members[0]}/data" in file
-    ):
+    if f"{root}/data" not in file and (members := file.children(root)) and f"{root}/{members[0]}/data" in file:
         root = f"{root}/{members[0]}"
         reading.note(f"{root!r} is read, of {len(members)} sets of channel data")
     extras = file.attributes(root)
@@ -139,15 +133,11 @@ def _heading(azimuth: Any, elevation: Any) -> np.ndarray:
 
 def _point(file: ArrayFile, key: str) -> tuple[float, np.ndarray]:
     """A point's distance and heading. UFF leaves out values that are zero."""
-    distance, *angles = (
-        file.optional(f"{key}/{name}") or 0.0 for name in ("distance", "azimuth", "elevation")
-    )
+    distance, *angles = (file.optional(f"{key}/{name}") or 0.0 for name in ("distance", "azimuth", "elevation"))
     return distance, _heading(*angles)
 
 
-def _transmits(
-    file: ArrayFile, waves: list[str], probe: Probe, reading: Reading
-) -> tuple[Transmits, np.ndarray]:
+def _transmits(file: ArrayFile, waves: list[str], probe: Probe, reading: Reading) -> tuple[Transmits, np.ndarray]:
     for wave in waves:
         if f"{wave}/source" not in file:
             raise SigvoxError(f"has no entry '{wave}/source', so its transmits are unknown")
@@ -161,14 +151,10 @@ def _transmits(
     extras = [file.attributes(wave) for wave in waves]
 
     depths = sources[:, 2]
-    scanned = (
-        len(waves) > 2 and depths.min() > 0 and np.ptp(depths) < 1e-6 < np.ptp(sources[:, :2], axis=0).max()
-    )
+    scanned = len(waves) > 2 and depths.min() > 0 and np.ptp(depths) < 1e-6 < np.ptp(sources[:, :2], axis=0).max()
     if scanned and probe.kind != "curved" and not origins.any() and "sigvox_direction" not in extras[0]:
         origins = sources * (1, 1, 0)  # files older than the `origin` field
-        reading.note(
-            "the foci lie at one depth and the waves state no origin, so the beams are taken as parallel"
-        )
+        reading.note("the foci lie at one depth and the waves state no origin, so the beams are taken as parallel")
 
     rows = []
     for at, (wave, extra) in enumerate(zip(waves, extras, strict=True)):

@@ -23,9 +23,7 @@ def save(data: ChannelData, path: PathLike) -> None:
 
     check_output(path, data.files)
     speed, lens = to_numpy(data.sound_speed_m_s).item(), data.probe.lens
-    starts = (
-        data.first_sample_s + origin_times_s(data.transmits, speed) - folded_s(data.pulse_peak_s, lens, speed)
-    )
+    starts = data.first_sample_s + origin_times_s(data.transmits, speed) - folded_s(data.pulse_peak_s, lens, speed)
     start = float(np.median(starts))
     if data.demodulation_hz:
         # UFF's carrier runs from time zero and ours from the first sample; whole periods apart, they agree.
@@ -81,9 +79,7 @@ def _sequence(root: Any, data: ChannelData, delays_s: np.ndarray, speed: float) 
     waves = data.transmits
     sequence = _object(root, "sequence", "wave", len(waves))
     digits = max(4, len(str(len(waves))))  # readers sort the names as text
-    for at, (origin, direction, focus) in enumerate(
-        zip(waves.origin_m, waves.direction, waves.focus_m, strict=True)
-    ):
+    for at, (origin, direction, focus) in enumerate(zip(waves.origin_m, waves.direction, waves.focus_m, strict=True)):
         wave = _object(sequence, f"sequence_{at + 1:0{digits}}", "wave") if len(waves) > 1 else sequence
         plane = np.isinf(focus)
         _label(wave.create_dataset("wavefront", data=[[PLANE if plane else SPHERICAL]]), "uff.wavefront")

@@ -37,9 +37,7 @@ def recognises(file: ArrayFile) -> bool:
 
 def read(file: ArrayFile, reading: Reading) -> ChannelData:
     if absent := [name for name in _STRUCTS if name not in file]:
-        raise SigvoxError(
-            f"is a Verasonics workspace without {', '.join(absent)}: save all of it after VSX has run"
-        )
+        raise SigvoxError(f"is a Verasonics workspace without {', '.join(absent)}: save all of it after VSX has run")
     speed = reading.firing_speed(file.optional("Resource/Parameters/speedOfSound"))
     frequency = file.number("Trans/frequency") * 1e6
     if not 1e4 <= frequency <= 1e9:
@@ -61,9 +59,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     def per_element(name: str) -> np.ndarray:
         return np.array([_spread(file, shot.tx, name, len(probe)) for shot in shots])
 
-    transmits, starts = Transmits.from_delays(
-        probe, per_element("Delay") / frequency, speed, per_element("Apod")
-    )
+    transmits, starts = Transmits.from_delays(probe, per_element("Delay") / frequency, speed, per_element("Apod"))
     lens_s = (file.optional("Trans/lensCorrection") or 0.0) * metres / speed
     if lens_s:
         reading.note(f"the lens's delay, {lens_s * 1e6:.3f} us each way, is in the first samples' times")
@@ -136,15 +132,11 @@ def _shots(file: ArrayFile, reading: Reading) -> tuple[int, list[_Shot]]:
         if recording != sampling:
             skipped += 1
             continue
-        shots[start] = _Shot(
-            _member(file, "TX", tx), receive, start - 1, end - start + 1, _interval(file, event)
-        )
+        shots[start] = _Shot(_member(file, "TX", tx), receive, start - 1, end - start + 1, _interval(file, event))
     if target is None or not shots:
         raise SigvoxError("has no Event that both transmits and receives")
     if skipped:
-        reading.note(
-            f"{skipped} acquisitions are left out: they fill another buffer or are sampled differently"
-        )
+        reading.note(f"{skipped} acquisitions are left out: they fill another buffer or are sampled differently")
     return int(target[0]), list(shots.values())
 
 
@@ -184,9 +176,7 @@ def _wiring(file: ArrayFile, record: str, elements: int) -> np.ndarray:
             else:
                 wiring = np.atleast_1d(file.numbers(key))
             if wiring.shape != (elements,):
-                raise SigvoxError(
-                    f"{key} is {wiring.shape}, but must give {elements} elements a channel each"
-                )
+                raise SigvoxError(f"{key} is {wiring.shape}, but must give {elements} elements a channel each")
             return whole_numbers(wiring, 0, _MAX_INDEX, key)
     return np.arange(1, elements + 1)
 
@@ -197,9 +187,7 @@ def _spread(file: ArrayFile, record: str, name: str, elements: int) -> np.ndarra
     if len(values) == elements:
         return values * connected
     if len(values) != connected.sum():
-        raise SigvoxError(
-            f"{record}/{name} has {len(values)} values for {connected.sum()} connected elements"
-        )
+        raise SigvoxError(f"{record}/{name} has {len(values)} values for {connected.sum()} connected elements")
     spread = np.zeros(elements)
     spread[connected] = values
     return spread
@@ -221,14 +209,8 @@ def _samples(
     key = _member(file, "RcvData", buffer)
     entry, rows, count = file.entry(key), shots[0].rows, len(channels)
     needed = (max(shot.first_row for shot in shots) + rows, int(channels.max()))
-    if (
-        entry.dtype.kind not in "iuf"
-        or len(entry.shape) not in (2, 3)
-        or np.less(entry.shape[:2], needed).any()
-    ):
-        raise SigvoxError(
-            f"RcvData is {entry.shape}, but Receive needs real values in {needed} rows and channels"
-        )
+    if entry.dtype.kind not in "iuf" or len(entry.shape) not in (2, 3) or np.less(entry.shape[:2], needed).any():
+        raise SigvoxError(f"RcvData is {entry.shape}, but Receive needs real values in {needed} rows and channels")
 
     def block(frame: int, first_row: int, end_row: int) -> np.ndarray:
         return file.read(key, (slice(first_row, end_row), slice(None), frame)[: len(entry.shape)])

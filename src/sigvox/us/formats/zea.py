@@ -28,9 +28,7 @@ def recognises(file: ArrayFile) -> bool:
 def read(file: ArrayFile, reading: Reading) -> ChannelData:
     probe = _probe(file)
     every = [f"tracks/{name}/" for name in file.children("tracks")] or [""]
-    recorded = {
-        track: _samples(file, track, len(probe)) for track in every if f"{track}data/raw_data" in file
-    }
+    recorded = {track: _samples(file, track, len(probe)) for track in every if f"{track}data/raw_data" in file}
     if not recorded:
         raise SigvoxError("is a zea file with no raw_data: images cannot be beamformed again")
     tracks = _compatible(file, {track: samples for track, (samples, _) in recorded.items()}, every, reading)
@@ -118,9 +116,7 @@ def _settings(file: ArrayFile, track: str) -> list[float | None]:
     return [float(np.median(file.numbers(key))) if file.has(key) else None for key in keys]
 
 
-def _compatible(
-    file: ArrayFile, recorded: dict[str, Frames], every: list[str], reading: Reading
-) -> list[str]:
+def _compatible(file: ArrayFile, recorded: dict[str, Frames], every: list[str], reading: Reading) -> list[str]:
     """The first track that has samples, and those recorded in the same way, whose transmits follow its."""
 
     def recording(track: str) -> tuple[Any, ...]:

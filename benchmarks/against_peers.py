@@ -1,0 +1,93 @@
+"""sigvox beside vbeam and zea, in one run: python benchmarks/against_peers.py [--jobs ...] [--methods ...].
+
+Each peer is installed into its own environment on first use. On a CPU with AVX-512, run it again with
+NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma for the figures that a laptop would see.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+import numpy as np
+from jobs import JOBS, best_time, machine
+
+from sigvox import us
+from sigvox.us.methods import named_methods
+
+PEERS = {"vbeam": "vbeam==1.0.10", "zea": "zea==0.1.8"}
+PEER_TRANSMITS = {"mv": 1}
+"""The peer is timed on this many transmits and scaled up, as the whole job would take most of an hour."""
+
+
+def interpreter(folder, peer):
+    python = folder / peer / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    if not python.exists():
+        venv.create(folder / peer, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", PEERS[peer], "jax"], check=True)
+    return python
+
+
+def run_peer(python, peer, method, job, data):
+    with tempfile.TemporaryDirectory() as folder:
+        given, result = Path(folder, "job.npz"), Path(folder, "result.npz")
+        np.savez(
+            given,
+            samples=data.samples,
+            positions_m=data.probe.positions_m,
+            angles_rad=data.transmits.angles_rad,
+            sampling_hz=data.sampling_hz,
+            center_hz=data.center_hz,
+            speed=data.sound_speed_m_s,
+            x_m=job.grid.x_m,
+            z_m=job.grid.z_m,
+            f_number=job.f_number,
+        )
+        command = [python, Path(__file__).with_name("peers.py"), peer, method, given, result]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        with np.load(result) as file:
+            return file["image"], float(file["seconds"])
+
+
+def agreement(ours, theirs):
+    """The envelopes' correlation, to show that both did the same job."""
+    return np.corrcoef(np.abs(ours).ravel(), np.abs(np.nan_to_num(theirs)).ravel())[0, 1]
+
+
+def compare(folder, name, label):
+    job, peer = JOBS[name], "vbeam" if label == "das" else "zea"
+    (method,) = named_methods([label]).values()
+    whole, part = job.data(), job.data(PEER_TRANSMITS.get(label))
+    image = us.beamform(part, job.grid, method, f_number=job.f_number).values[0]
+    ours = best_time(lambda: us.beamform(whole, job.grid, method, f_number=job.f_number))
+    theirs, seconds = run_peer(interpreter(folder, peer), peer, label, job, part)
+    seconds *= len(whole.transmits) / len(part.transmits)
+    cells = (
+        name,
+        label,
+        f"{ours:.3g}",
+        f"{peer} {seconds:.3g}",
+        f"{seconds / ours:.0f}x",
+        f"{agreement(image, theirs):.3f}",
+    )
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", default=list(JOBS), choices=JOBS)
+    parser.add_argument("--methods", nargs="+", default=["das", "cf", "gcf", "dmas", "mv"])
+    parser.add_argument("--peers", type=Path, default=Path(__file__).parents[1] / ".peers")
+    options = parser.parse_args()
+    print(f"{machine()}\n\n| Job | Method | sigvox (s) | Peer (s) | Ratio | Correlation |\n|---|---|---|---|---|---|")
+    for name in options.jobs:
+        for label in options.methods:
+            compare(options.peers, name, label)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""The benchmarks' jobs, and how they are timed."""
+
+import os
+import platform
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sigvox import Grid, us
+
+
+@dataclass(frozen=True)
+class Job:
+    """Plane waves on seeded noise: no method here but eigenspace MV takes a time that depends on the samples."""
+
+    probe: us.Probe
+    transmits: int
+    samples: int
+    center_hz: float
+    sampling_hz: float
+    grid: Grid
+    f_number: float = 0.0
+
+    def data(self, transmits=None):
+        angles = np.linspace(-0.28, 0.28, self.transmits)[: transmits or self.transmits]
+        shape = (1, len(angles), len(self.probe), self.samples, 2)
+        samples = np.random.default_rng(0).standard_normal(shape, np.float32).view(np.complex64)[..., 0]
+        return us.ChannelData(samples, self.probe, us.Transmits.steered(angles), self.sampling_hz, self.center_hz, 1540)
+
+
+def _grid(half_width_m, depth_m, shape):
+    return Grid.cartesian((-half_width_m, half_width_m), (0.0, depth_m), shape)
+
+
+_L11, _PICMUS = us.Probe.linear(128, 0.3e-3), _grid(0.019, 0.06, (406, 258))
+JOBS = {
+    "reference": Job(_L11, 75, 830, 5.208e6, 5.208e6, _PICMUS),
+    "few": Job(_L11, 3, 830, 5.208e6, 5.208e6, _PICMUS),
+    "small": Job(us.Probe.linear(64, 0.3e-3), 7, 400, 2.7e6, 2.7e6, _grid(0.018, 0.04, (141, 127))),
+    "wide": Job(us.Probe.linear(192, 0.23e-3), 15, 2048, 7.6e6, 30.4e6, _grid(0.022, 0.04, (396, 435)), 1.5),
+    "curved": Job(us.Probe.curved(128, 0.5e-3, 0.05), 11, 1200, 3.5e6, 7e6, _grid(0.035, 0.1, (455, 319))),
+}
+
+
+def best_time(run, budget_s=3.0):
+    """The best of up to ten runs. The caller warms up."""
+    times = []
+    while sum(times) < budget_s and len(times) < 10:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def machine():
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = next((line.split(":")[1].strip() for line in info.splitlines() if "model name" in line), platform.machine())
+    vectors = "AVX-512" if "avx512f" in info else "AVX2" if "avx2" in info else "no AVX2"
+    return f"{name}, {os.cpu_count()} cores, {vectors}"
