@@ -45,7 +45,7 @@ class Compiled:
         geometry = strip.Geometry(
             np.hstack([receiver.positions_m, receiver.normals]).astype(np.float32),
             receiver.gains,
-            receiver.center_m,
+            tuple(receiver.center_m.tolist()),
             receiver.steered,
             float(receiver.f_number),
             *WINDOWS[receiver.window],
@@ -120,9 +120,9 @@ class Compiled:
         weights = job.receiver.look(np.moveaxis(tile.points, 0, 2))[1]
         for transmits, geometry in self._groups:
             window = weights * (geometry.gains > 0)
-            for chosen in [transmits] if job.summed else transmits[:, None]:
-                samples = sweep.export(traces, chosen, geometry, tile, memory, job.summed)[:, 0]
-                yield Aperture(samples, window, job.halo), tile.strengths[chosen[0]] ** (not job.summed)
+            for t in [-1] if job.summed else transmits:
+                samples = sweep.export(traces, transmits, geometry, tile, memory, t)
+                yield Aperture(samples, window, job.halo), np.ones_like(window[..., 0]) if t < 0 else tile.strengths[t]
 
     def _exported(self, traces: np.ndarray, patch: Patch) -> np.ndarray:
         frames = [

@@ -4,7 +4,6 @@ import inspect
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,7 +46,7 @@ def bundled(command: Callable[..., None]) -> Callable[..., None]:
     bundles = {
         name: inspect.signature(slot.annotation).parameters
         for name, slot in own.items()
-        if is_dataclass(slot.annotation)
+        if hasattr(slot.annotation, "__dataclass_fields__")
     }
     flat = [
         part.replace(kind=inspect.Parameter.KEYWORD_ONLY)

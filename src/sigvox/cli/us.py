@@ -129,7 +129,7 @@ def doppler(
     clutter: Annotated[str, Option(help="The clutter filter: polynomial, svd or none.")] = "polynomial",
     clutter_rank: Annotated[int, Option(help="Polynomials or singular vectors to remove; 1 is the mean.")] = 1,
     smoothing: Annotated[float | None, Option(metavar="MM", help="Of the velocity.  [default: a wavelength]")] = None,
-    power_range: Annotated[float, Option(metavar="DB", help="Flow weaker than this is not drawn.")] = 25.0,
+    power_range: Annotated[float, Option(metavar="DB", help="Flow weaker than this is not drawn.")] = 18.0,
     view: View,
     scan: Scan,
     as_json: Json = False,

@@ -13,12 +13,13 @@ from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 
 _log = logging.getLogger("sigvox")
+_njit: Any = numba.njit
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
-inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inline: Callable[[Callable[..., Any]], Any] = _njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the small parts of a kernel."""
 
-routine: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+routine: Callable[[Callable[..., Any]], Any] = _njit(no_cpython_wrapper=True, **_OPTIONS)
 """For the large parts of a kernel."""
 
 
@@ -57,7 +58,7 @@ def _cached(compiler: Any, function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point from Python. It is serial and releases the GIL."""
-    return _cached(numba.njit(nogil=True, **_OPTIONS)(function), function)
+    return _cached(_njit(nogil=True, **_OPTIONS)(function), function)
 
 
 @cache

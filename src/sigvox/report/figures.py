@@ -54,5 +54,5 @@ def animate(picture: AxesImage, frames: Iterable[np.ndarray]) -> Iterator[np.nda
     for frame in frames:
         canvas.restore_region(background)
         picture.set_data(frame)
-        picture.figure.draw_artist(picture)
+        canvas.figure.draw_artist(picture)
         yield np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -59,7 +59,7 @@ class ChannelData:
         self._check_samples()
         put("sampling_hz", check_range("sampling_hz", self.sampling_hz, 1e4, 1e10, "Hz"))
         put("center_hz", check_range("center_hz", self.center_hz, 1e4, 1e9, "Hz"))
-        speed = self.sound_speed_m_s
+        speed: Any = self.sound_speed_m_s
         tensor = is_torch_array(speed)
         number = check_range("sound_speed_m_s", speed.item() if tensor else speed, *SOUND_SPEEDS_M_S, "m/s")
         put("sound_speed_m_s", speed if tensor else number)

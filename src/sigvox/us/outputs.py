@@ -68,7 +68,7 @@ def save_image(
             video.save(figures.animate(picture, views[0].values), path, rate_hz)
 
 
-def save_doppler(result: Doppler, path: PathLike, *, power_range_db: float = 25.0) -> None:
+def save_doppler(result: Doppler, path: PathLike, *, power_range_db: float = 18.0) -> None:
     """Write the maps as `.npz`, or as a picture: colour where the power is in range, beside the power itself."""
     if check_format(path, DOPPLER_SUFFIXES) == ".npz":
         more = {"velocity_m_s": result.velocity_m_s, "power": result.power, "nyquist_m_s": result.nyquist_m_s}

@@ -35,7 +35,7 @@ class Phantom:
         check_range("the number of scatterers", len(positions), 1, MAX_SCATTERERS)
         check_range("the farthest scatterer", np.abs(positions).max(), 0, MAX_EXTENT_M / 5, "m")
         listed = tuple((float(x), float(z)) for x, _, z in positions) if len(positions) <= 64 else ()
-        return cls(positions, np.ones(len(positions)) * amplitudes, velocities + 0 * positions, listed)
+        return cls(positions, np.ones(len(positions)) * np.asarray(amplitudes), velocities + 0 * positions, listed)
 
     @classmethod
     def speckle(cls, x_m: Span, z_m: Span, spacing_m: float, *, y_m: Span | None = None, seed: int = 0) -> Phantom:
@@ -46,7 +46,7 @@ class Phantom:
             round(check_range("the number of scatterers", count, 1, MAX_SCATTERERS)),
             np.random.default_rng(seed),
         )
-        cloud = cls.points(rng.uniform(*spans.T, (count, len(spans))), rng.standard_normal(count))
+        cloud = cls.points(rng.uniform(spans[:, 0], spans[:, 1], (count, len(spans))), rng.standard_normal(count))
         return replace(cloud, points_m=())
 
     def with_cyst(self, x_m: float, z_m: float, radius_m: float, contrast_db: float = -np.inf) -> Phantom:

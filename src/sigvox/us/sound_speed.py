@@ -70,7 +70,7 @@ def find_sound_speed(
     if best in (low, high):
         raise SigvoxError(
             f"the focus is best at {best:.0f} m/s, the end of the {low:.0f} to {high:.0f} m/s searched: search "
-            "a wider span, or check the scan's timing"
+            "a wider span, or give the speed, as flat layers and plain speckle under one wave do not reveal it"
         )
     for speed in best + step * np.array([-0.75, -0.5, -0.25, 0.25, 0.5, 0.75]):
         score(speed)

@@ -15,7 +15,7 @@ from sigvox.core.jit import inline
 class Block(NamedTuple):
     """A method kernel's argument: it fills out[start:stop] from `rows` rows of a strip.
 
-    samples and weights are (rows, elements), and spans is (rows, 2): the elements outside a row's span are
+    samples and weights are (rows, pitch), and spans is (rows, 2): the elements outside a row's span are
     inactive in all its lanes. The samples are scaled to a peak near one; times `scale`, they are as recorded.
     """
 
@@ -26,6 +26,7 @@ class Block(NamedTuple):
     settings: Pointer
     scratch: Pointer
     elements: int
+    pitch: int
     rows: int
     start: int
     stop: int
@@ -35,7 +36,7 @@ class Block(NamedTuple):
 
 BLOCK = types.NamedTuple(
     [lanes.Complexes, lanes.Reals, lanes.Ints, lanes.Complexes, lanes.Floats, lanes.Complexes]
-    + [types.intp] * 5
+    + [types.intp] * 6
     + [types.float64],
     Block,
 )
@@ -44,5 +45,5 @@ BLOCK = types.NamedTuple(
 @inline
 def row_of(block: Block, row: int) -> tuple[Pointer, Pointer, range]:
     """A row's samples, its weights, and the elements worth visiting."""
-    start = row * block.elements
+    start = row * block.pitch
     return at(block.samples, start), at(block.weights, start), range(block.spans[2 * row], block.spans[2 * row + 1])

@@ -190,7 +190,7 @@ def accumulate(_: Any, value: Any, floats: Any, index: Any) -> Any:
 
     def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
         order = [lane + part for lane in range(LANES) for part in (0, LANES)]
-        woven = _shuffle(b, *_unpack(context, b, values[0], Complex), order)
+        woven = _shuffle(b, b.extract_value(values[0], 0), b.extract_value(values[0], 1), order)
         place = b.bitcast(b.gep(values[1], [values[2]]), woven.type.as_pointer())
         b.store(b.fadd(b.load(place, align=4), woven), place, align=4)
         return context.get_dummy_value()
@@ -237,6 +237,20 @@ def neighbours(_: Any, trace: Any, indices: Any) -> Any:
         return context.make_tuple(b, signature.return_type, out)
 
     return types.UniTuple(Complex, 2)(trace, indices), lower
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Start fetching a cache line. Any address is safe."""
+
+    def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        address = b.bitcast(values[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        b.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into the nearest cache, as data
+        return context.get_dummy_value()
+
+    return types.void(pointer), lower
 
 
 @intrinsic

@@ -31,7 +31,7 @@ class Geometry(NamedTuple):
 
     elements: np.ndarray
     gains: np.ndarray
-    center: np.ndarray
+    center: tuple[float, float, float]
     steered: bool
     f_number: float
     taper: float
@@ -60,46 +60,61 @@ class Tile(NamedTuple):
 class Strip(NamedTuple):
     """A thread's working memory.
 
-    By row and element: times, weights, phases and samples. By row: out, bounds (the earliest and latest
-    time) and spans (the first active element, and one past the last). By element: fractions, wholes and masked.
+    times, phases and sums are (elements, rows): an element's trace is read once, in order, down the strip.
+    weights and samples are (rows, pitch), as methods read them. spans holds each row's first active element and
+    one past its last. reach holds the same for each element's rows, and bounds its earliest and latest time.
+    The rest have one entry a row.
     """
 
     times: Pointer
-    weights: Pointer
     phases: Pointer
+    sums: Pointer
+    weights: Pointer
     samples: Pointer
-    out: Pointer
-    bounds: Pointer
     spans: Pointer
+    reach: Pointer
+    bounds: Pointer
+    arrivals: Pointer
+    factors: Pointer
     fractions: Pointer
     wholes: Pointer
     masked: Pointer
+    out: Pointer
+    rows: int
     elements: int
+    pitch: int
     length: int
 
 
 def room(rows: int, elements: int) -> int:
     """The Reals that `carve` needs."""
-    return 6 * rows * elements + 5 * rows + 4 * elements
+    return 8 * rows * (elements + 1) + 3 * elements + 10 * rows
 
 
 @inline
 def carve(memory: np.ndarray, rows: int, elements: int, length: int) -> Strip:
-    table, size = as_reals(memory), rows * elements
-    by_row = at(table, 6 * size)
-    by_element = at(by_row, 5 * rows)
+    pitch = elements | 1  # with a power of two, a column would fall in one cache set
+    tables, size = as_reals(memory), rows * pitch
+    by_element = at(tables, 8 * size)
+    by_row = at(by_element, 3 * elements)
     return Strip(
-        times=table,
-        weights=at(table, size),
-        phases=as_complexes(at(table, 2 * size)),
-        samples=as_complexes(at(table, 4 * size)),
-        out=as_complexes(by_row),
-        bounds=at(by_row, 2 * rows),
-        spans=as_ints(at(by_row, 4 * rows)),
-        fractions=by_element,
-        wholes=as_ints(at(by_element, elements)),
-        masked=as_complexes(at(by_element, 2 * elements)),
+        times=tables,
+        phases=as_complexes(at(tables, size)),
+        sums=as_complexes(at(tables, 3 * size)),
+        weights=at(tables, 5 * size),
+        samples=as_complexes(at(tables, 6 * size)),
+        spans=as_ints(by_row),
+        reach=as_ints(by_element),
+        bounds=at(by_element, elements),
+        arrivals=at(by_row, rows),
+        factors=as_complexes(at(by_row, 2 * rows)),
+        fractions=at(by_row, 4 * rows),
+        wholes=as_ints(at(by_row, 5 * rows)),
+        masked=as_complexes(at(by_row, 6 * rows)),
+        out=as_complexes(at(by_row, 8 * rows)),
+        rows=rows,
         elements=elements,
+        pitch=pitch,
         length=length,
     )
 
@@ -123,50 +138,62 @@ def _weigh(g: Geometry, ahead: Lanes, square: Lanes) -> Lanes:
     return where(keep, greater(height, LEAST_WEIGHT), 0.0)
 
 
+@inline
+def _view(g: Geometry, tile: Tile, row: int, column: int, element: Pointer) -> tuple[Lanes, Lanes]:
+    """The travel time and the window between an element and a row's pixels."""
+    x, y = pixels(tile.points, 0, row, column), pixels(tile.points, 1, row, column)
+    z = pixels(tile.points, 2, row, column)
+    dx, dy, dz = x - element[0], y - element[1], z - element[2]
+    square = fma(dx, dx, fma(dy, dy, dz * dz))
+    distance = sqrt(square)
+    time = distance * g.slowness
+    if not (g.lens_thickness or g.f_number):
+        return time, fill(1.0)
+    ahead = fma(dx, element[3], fma(dy, element[4], dz * element[5]))
+    if g.lens_thickness:
+        cosine = divide(ahead, distance)
+        inside = sqrt(greater(g.lens_slowness**2 - (1.0 - cosine * cosine) * g.slowness**2, 0.0))
+        time += (inside - cosine * g.slowness) * g.lens_thickness
+    if not g.f_number:
+        return time, fill(1.0)
+    if g.steered:
+        x, y, z = x - g.center[0], y - g.center[1], z - g.center[2]
+        along = divide(fma(dx, x, fma(dy, y, dz * z)), sqrt(fma(x, x, fma(y, y, z * z))))
+        ahead = where(ahead > 0.0, along, 0.0)
+    return time, _weigh(g, ahead, square)
+
+
 @routine
-def look(strip: Strip, g: Geometry, tile: Tile, column: int, gain: float, windowed: bool, shared: bool) -> None:
-    """Fill the strip's tables, as `Receiver.look` does. If `shared`, all rows take the widest row's span."""
-    count, rows = strip.elements, tile.points.shape[1]
-    table, gains, slowness = as_floats(g.elements), as_floats(g.gains), fill(g.slowness)
-    widest_low, widest_high = count, 0
+def look(strip: Strip, g: Geometry, tile: Tile, column: int, gain: float, windowed: bool) -> None:
+    """Fill the strip's tables, as `Receiver.look` does. The window goes into the phases, or else into the weights.
+
+    With a halo, an element that is active for any row is read for all of them.
+    """
+    rows, scratch, cycles = strip.rows, strip.fractions, fill(g.cycles_per_sample)
     for row in range(rows):
-        x, y = pixels(tile.points, 0, row, column), pixels(tile.points, 1, row, column)
-        z = pixels(tile.points, 2, row, column)
-        beam_x, beam_y, beam_z = x - g.center[0], y - g.center[1], z - g.center[2]
-        beam_scale = divide(1.0, sqrt(beam_x * beam_x + beam_y * beam_y + beam_z * beam_z))
-        times, weights = at(strip.times, row * count), at(strip.weights, row * count)
-        for e in range(count):
-            element = at(table, 6 * e)
-            dx, dy, dz = x - element[0], y - element[1], z - element[2]
-            square = fma(dx, dx, fma(dy, dy, dz * dz))
-            distance, weight = sqrt(square), fill(gains[e])
-            time = distance * slowness
-            if g.lens_thickness or g.f_number:
-                ahead = fma(dx, element[3], fma(dy, element[4], dz * element[5]))
-                if g.lens_thickness:
-                    cosine = divide(ahead, distance)
-                    inside = sqrt(greater(g.lens_slowness**2 - (1.0 - cosine * cosine) * g.slowness**2, 0.0))
-                    time += (inside - cosine * slowness) * g.lens_thickness
-                if g.steered:
-                    ahead = where(ahead > 0.0, fma(dx, beam_x, fma(dy, beam_y, dz * beam_z)) * beam_scale, 0.0)
-                if g.f_number:
-                    weight *= _weigh(g, ahead, square)
-            times[e], weights[e] = time, weight
-        low, high = 0, count
-        while low < high and not some(weights[low] > 0.0):
-            low += 1
-        while low < high and not some(weights[high - 1] > 0.0):
-            high -= 1
-        strip.spans[2 * row], strip.spans[2 * row + 1] = low, high
-        if low < high:
-            widest_low, widest_high = min(widest_low, low), max(widest_high, high)
-    cycles, level = fill(g.cycles_per_sample), fill(gain)
-    for row in range(rows):
-        if shared:
-            strip.spans[2 * row], strip.spans[2 * row + 1] = min(widest_low, widest_high), widest_high
+        strip.spans[2 * row], strip.spans[2 * row + 1] = 0, 0
+    for e in range(strip.elements):
+        times, phases, own = at(strip.times, e * rows), at(strip.phases, e * rows), fill(g.gains[e])
+        for row in range(rows):
+            times[row], weight = _view(g, tile, row, column, at(as_floats(g.elements), 6 * e))
+            scratch[row] = weight * own
+        first, last = 0, rows
+        while first < last and not some(scratch[first] > 0.0):
+            first += 1
+        while first < last and not some(scratch[last - 1] > 0.0):
+            last -= 1
+        if not windowed:
+            for row in range(rows):
+                strip.weights[row * strip.pitch + e], scratch[row] = scratch[row], fill(1.0)
+            for row in range(first, last):
+                if not strip.spans[2 * row + 1]:
+                    strip.spans[2 * row] = e
+                strip.spans[2 * row + 1] = e + 1
+        if tile.halo and first < last:
+            first, last = 0, rows
         earliest, latest = fill(np.inf), fill(-np.inf)
-        for i in range(row * count + strip.spans[2 * row], row * count + strip.spans[2 * row + 1]):
-            time = strip.times[i]
-            earliest, latest = lesser(time, earliest), greater(time, latest)
-            strip.phases[i] = turn(time * cycles) * (strip.weights[i] * level if windowed else level)
-        strip.bounds[2 * row], strip.bounds[2 * row + 1] = earliest, latest
+        for row in range(first, last):
+            earliest, latest = lesser(times[row], earliest), greater(times[row], latest)
+            phases[row] = turn(times[row] * cycles) * (scratch[row] * gain)
+        strip.reach[2 * e], strip.reach[2 * e + 1] = first, last
+        strip.bounds[2 * e], strip.bounds[2 * e + 1] = earliest, latest

@@ -3,7 +3,7 @@
 The IQ phase is a receive factor times a transmit factor, so the inner loop has no sine.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from sigvox.beamforming.kernels.lanes import (
     fill,
     flush_denormals,
     fma,
-    imag,
+    greater,
+    lesser,
     neighbours,
-    pair,
-    real,
+    prefetch,
     some,
     split,
     where,
@@ -32,102 +32,120 @@ from sigvox.beamforming.kernels.strip import Geometry, Strip, Tile, carve, look,
 from sigvox.core.jit import inline, kernel, routine
 
 
-@inline
-def _locate(strip: Strip, row: int, arrival: Lanes, factors: Pointer, step: int) -> tuple[Any, ...]:
-    """Find a row's samples in one transmit's record. Returns the elements to visit, and the samples' factors.
+_AHEAD = 2
+"""Nearby elements hear a pixel at about the same time, so the trace this many elements on is fetched early."""
 
-    Those are factors[element * step] or, where a sample lies outside the record, a copy of them with zeros.
+
+class _Wave(NamedTuple):
+    """One transmit's record, the rows that it lights, and its earliest and latest arrival among them."""
+
+    record: Pointer
+    first: int
+    last: int
+    earliest: Lanes
+    latest: Lanes
+
+
+@routine
+def _aim(
+    strip: Strip, traces: np.ndarray, frame: int, t: int, tile: Tile, column: int, cycles: float, weighted: bool
+) -> _Wave:
+    """Fill the strip's arrivals, and its factors: the transmit's phase, times its strength if `weighted`."""
+    first, last = 0, strip.rows
+    while first < last and not some(pixels(tile.strengths, t, first, column) > 0.0):
+        first += 1
+    while first < last and not some(pixels(tile.strengths, t, last - 1, column) > 0.0):
+        last -= 1
+    if tile.halo and first < last:
+        first, last = 0, strip.rows
+    earliest, latest = fill(np.inf), fill(-np.inf)
+    for row in range(first, last):
+        strip.arrivals[row] = arrival = pixels(tile.arrivals, t, row, column)
+        strength = pixels(tile.strengths, t, row, column) if weighted else fill(1.0)
+        strip.factors[row] = turn(arrival * cycles) * strength
+        earliest, latest = lesser(arrival, earliest), greater(arrival, latest)
+    record = at(as_floats(traces), 2 * (frame * traces.shape[1] + t) * strip.elements * strip.length)
+    return _Wave(record, first, last, earliest, latest)
+
+
+@inline
+def _locate(strip: Strip, wave: _Wave, e: int, factors: Pointer) -> tuple[range, Pointer]:
+    """Find an element's samples in its trace. Returns the rows to visit, and the factor for each.
+
+    Those are the given factors or, if a sample lies outside the record, a copy with zeros there.
     """
-    active = range(strip.spans[2 * row], strip.spans[2 * row + 1])
-    times, last = at(strip.times, row * strip.elements), strip.length - 1
-    if every((arrival + strip.bounds[2 * row] >= 0.0) & (arrival + strip.bounds[2 * row + 1] < last)):
-        for e in active:
-            strip.fractions[e] = split(arrival + times[e], at(strip.wholes, e * LANES))
-        return active, factors, step
-    for e in active:
-        time = arrival + times[e]
-        inside = (time >= 0.0) & (time < last)
-        strip.fractions[e] = split(where(inside, time, 0.0), at(strip.wholes, e * LANES))
-        strip.masked[e] = where(inside, factors[e * step], 0.0)
-    return active, strip.masked, 1
+    rows = range(max(strip.reach[2 * e], wave.first), min(strip.reach[2 * e + 1], wave.last))
+    times, end = at(strip.times, e * strip.rows), strip.length - 1
+    if every((wave.earliest + strip.bounds[2 * e] >= 0.0) & (wave.latest + strip.bounds[2 * e + 1] < end)):
+        for row in rows:
+            strip.fractions[row] = split(strip.arrivals[row] + times[row], at(strip.wholes, row * LANES))
+        return rows, factors
+    for row in rows:
+        time = strip.arrivals[row] + times[row]
+        inside = (time >= 0.0) & (time < end)
+        strip.fractions[row] = split(where(inside, time, 0.0), at(strip.wholes, row * LANES))
+        strip.masked[row] = where(inside, factors[row], 0.0)
+    return rows, strip.masked
 
 
 @inline
-def _sample(strip: Strip, record: Pointer, element: int) -> Lanes:
-    left, right = neighbours(at(record, 2 * element * strip.length), at(strip.wholes, element * LANES))
-    return fma(right - left, strip.fractions[element], left)
+def _sample(strip: Strip, wave: _Wave, e: int, row: int) -> Lanes:
+    trace, wholes = at(wave.record, 2 * e * strip.length), at(strip.wholes, row * LANES)
+    left, right = neighbours(trace, wholes)
+    prefetch(at(at(trace, 2 * _AHEAD * strip.length), 2 * (wholes[0] & 0xFFFFFFFF)))
+    return fma(right - left, strip.fractions[row], left)
 
 
 @routine
-def _sum_row(strip: Strip, record: Pointer, row: int, arrival: Lanes, factor: Lanes) -> None:
-    """Add one transmit's delay-and-sum to the row's output."""
-    elements, phases, _ = _locate(strip, row, arrival, at(strip.phases, row * strip.elements), 1)
-    by_cosine, by_sine = zero(), zero()  # apart, so that no multiply-add waits for another
-    for e in elements:
-        value = _sample(strip, record, e)
-        by_cosine, by_sine = fma(value, real(phases[e]), by_cosine), fma(value, imag(phases[e]), by_sine)
-    strip.out[row] = fma(by_cosine + pair(-imag(by_sine), real(by_sine)), factor, strip.out[row])
+def _add_wave(strip: Strip, wave: _Wave, totals: Pointer, total_step: int, factors: Pointer, factor_step: int) -> None:
+    """totals[e * total_step + row] += sample * factors[e * factor_step + row]: a step of zero sums the elements."""
+    for e in range(strip.elements):
+        rows, own = _locate(strip, wave, e, at(factors, e * factor_step))
+        total = at(totals, e * total_step)
+        for row in rows:
+            total[row] = fma(_sample(strip, wave, e, row), own[row], total[row])
 
 
 @routine
-def _add_row(strip: Strip, record: Pointer, row: int, arrival: Lanes, factor: Lanes) -> None:
-    """Add one transmit to the row's samples, but for the receive phase."""
-    strip.out[row] = factor
-    elements, factors, step = _locate(strip, row, arrival, at(strip.out, row), 0)
-    out = at(strip.samples, row * strip.elements)
-    for e in elements:
-        out[e] = fma(_sample(strip, record, e), factors[e * step], out[e])
-
-
-@routine
-def _delay_row(strip: Strip, record: Pointer, row: int, arrival: Lanes, phase: Lanes, out: Pointer) -> None:
-    phases = at(strip.phases, row * strip.elements)
-    elements, phases, _ = _locate(strip, row, arrival, phases, 1)
-    for e in elements:
-        out[e] = _sample(strip, record, e) * phases[e] * phase
+def _delay(strip: Strip, wave: _Wave) -> None:
+    """Fill the strip's samples from one transmit."""
+    for e in range(strip.elements):
+        rows, phases = _locate(strip, wave, e, at(strip.phases, e * strip.rows))
+        for row in rows:
+            strip.samples[row * strip.pitch + e] = _sample(strip, wave, e, row) * (phases[row] * strip.factors[row])
 
 
 @inline
-def _record(traces: np.ndarray, frame: int, transmit: int) -> Pointer:
-    return at(as_floats(traces), 2 * (frame * traces.shape[1] + transmit) * traces.shape[2] * traces.shape[3])
-
-
-@inline
-def _lit(tile: Tile, transmit: int, column: int, start: int, stop: int) -> bool:
-    for row in range(start, stop):  # noqa: SIM110 (Numba has no generator expressions)
-        if some(pixels(tile.strengths, transmit, row, column) > 0.0):
-            return True
-    return False
+def _clear(values: Pointer, count: int) -> None:
+    for i in range(count):
+        values[i] = zero()
 
 
 @routine
-def _sum_transmits(
-    strip: Strip,
-    traces: np.ndarray,
-    frame: int,
-    transmits: np.ndarray,
-    tile: Tile,
-    column: int,
-    cycles: float,
-) -> None:
-    """Fill the strip's samples with the transmit-summed aperture."""
-    rows = tile.points.shape[1]
-    for i in range(rows * strip.elements):
-        strip.samples[i] = zero()
-    for t in transmits:
-        for row in range(rows):
-            arrival, strength = pixels(tile.arrivals, t, row, column), pixels(tile.strengths, t, row, column)
-            if some(strength > 0.0):
-                _add_row(strip, _record(traces, frame, t), row, arrival, turn(arrival * cycles) * strength)
-    for row in range(rows):
-        for e in range(strip.spans[2 * row], strip.spans[2 * row + 1]):
-            strip.samples[row * strip.elements + e] *= strip.phases[row * strip.elements + e]
+def _prepare(
+    strip: Strip, traces: np.ndarray, frame: int, transmits: np.ndarray, tile: Tile, column: int, cycles: float, t: int
+) -> tuple[int, int]:
+    """Fill the strip's samples from transmit t, or from the sum of all if t is negative. Returns the rows filled."""
+    if t >= 0:
+        wave = _aim(strip, traces, frame, t, tile, column, cycles, False)
+        if wave.first < wave.last:
+            _delay(strip, wave)
+        return wave.first, wave.last
+    _clear(strip.sums, strip.elements * strip.rows)
+    for each in transmits:
+        wave = _aim(strip, traces, frame, each, tile, column, cycles, True)
+        if wave.first < wave.last:
+            _add_wave(strip, wave, strip.sums, strip.rows, strip.factors, 0)
+    for e in range(strip.elements):
+        for row in range(strip.reach[2 * e], strip.reach[2 * e + 1]):
+            strip.samples[row * strip.pitch + e] = strip.sums[e * strip.rows + row] * strip.phases[e * strip.rows + row]
+    return 0, strip.rows
 
 
 @inline
-def _add(image: np.ndarray, frame: int, row: int, column: int, value: Lanes, scale: float) -> None:
+def _add(image: np.ndarray, frame: int, row: int, column: int, value: Lanes) -> None:
     """Add to the pixels of a complex64 (frames, rows, columns) image."""
-    accumulate(value * scale, as_floats(image), 2 * ((frame * image.shape[1] + row) * image.shape[2] + column))
+    accumulate(value, as_floats(image), 2 * ((frame * image.shape[1] + row) * image.shape[2] + column))
 
 
 @kernel
@@ -142,22 +160,17 @@ def delay_and_sum(
 ) -> None:
     """Add the weighted sum over `transmits` and elements to the image. The traces peak near `scale`."""
     flush_denormals()
-    frames, _, elements, length = traces.shape
-    _, rows, columns = tile.points.shape
-    strip = carve(memory, rows, elements, length)
-    for column in range(0, columns, LANES):
-        look(strip, geometry, tile, column, 1 / scale, True, False)
-        for frame in range(frames):
-            for row in range(rows):
-                strip.out[row] = zero()
+    strip = carve(memory, image.shape[1], traces.shape[2], traces.shape[3])
+    for column in range(0, image.shape[2], LANES):
+        look(strip, geometry, tile, column, 1 / scale, True)
+        for frame in range(len(traces)):
             for t in transmits:
-                for row in range(rows):
-                    arrival, strength = pixels(tile.arrivals, t, row, column), pixels(tile.strengths, t, row, column)
-                    if some(strength > 0.0):
-                        factor = turn(arrival * geometry.cycles_per_sample) * strength
-                        _sum_row(strip, _record(traces, frame, t), row, arrival, factor)
-            for row in range(rows):
-                _add(image, frame, row, column, strip.out[row], scale)
+                wave = _aim(strip, traces, frame, t, tile, column, geometry.cycles_per_sample, True)
+                if wave.first < wave.last:
+                    _clear(strip.out, strip.rows)
+                    _add_wave(strip, wave, strip.out, 0, strip.phases, strip.rows)
+                    for row in range(wave.first, wave.last):
+                        _add(image, frame, row, column, strip.out[row] * strip.factors[row] * scale)
 
 
 @kernel
@@ -176,73 +189,53 @@ def sweep(
 ) -> None:
     """Add what the `method` at an address makes of each transmit, or of their sum, to the image."""
     flush_denormals()
-    frames, _, elements, length = traces.shape
-    _, rows, columns = tile.points.shape
-    strip, cycles = carve(memory, rows, elements, length), geometry.cycles_per_sample
-    batch = rows if summed or tile.halo else 1  # rows that stand alone go one by one, and stay in cache
-    for column in range(0, columns, LANES):
-        look(strip, geometry, tile, column, 1 / scale, False, tile.halo > 0)
-        for frame in range(frames):
-            for t in transmits[: 1 if summed else len(transmits)]:
-                for first in range(0, rows, batch):
-                    start, stop = max(first, tile.start), min(first + batch, tile.stop)
-                    if summed:
-                        _sum_transmits(strip, traces, frame, transmits, tile, column, cycles)
-                    elif _lit(tile, t, column, start, stop):
-                        for row in range(first, first + batch):
-                            arrival = pixels(tile.arrivals, t, row, column)
-                            out = at(strip.samples, (row - first) * elements)
-                            _delay_row(strip, _record(traces, frame, t), row, arrival, turn(arrival * cycles), out)
-                    else:
-                        continue
-                    block = Block(
-                        strip.samples,
-                        at(strip.weights, first * elements),
-                        at(strip.spans, 2 * first),
-                        at(strip.out, first),
-                        as_floats(settings),
-                        as_complexes(scratch),
-                        elements,
-                        batch,
-                        start - first,
-                        stop - first,
-                        tile.halo,
-                        scale,
-                    )
-                    call(method, block)
-                    for row in range(start, stop):
-                        strength = fill(1.0) if summed else pixels(tile.strengths, t, row, column)
-                        _add(image, frame, row, column, strip.out[row] * strength, scale)
+    strip, cycles = carve(memory, image.shape[1], traces.shape[2], traces.shape[3]), geometry.cycles_per_sample
+    for column in range(0, image.shape[2], LANES):
+        look(strip, geometry, tile, column, 1 / scale, False)
+        for frame in range(len(traces)):
+            for slot in range(1 if summed else len(transmits)):
+                t = -1 if summed else transmits[slot]
+                first, last = _prepare(strip, traces, frame, transmits, tile, column, cycles, t)
+                start, stop = max(first, tile.start), min(last, tile.stop)
+                if start >= stop:
+                    continue
+                block = Block(
+                    strip.samples,
+                    strip.weights,
+                    strip.spans,
+                    strip.out,
+                    as_floats(settings),
+                    as_complexes(scratch),
+                    strip.elements,
+                    strip.pitch,
+                    strip.rows,
+                    start,
+                    stop,
+                    tile.halo,
+                    scale,
+                )
+                call(method, block)
+                for row in range(start, stop):
+                    strength = fill(1.0) if summed else pixels(tile.strengths, t, row, column)
+                    _add(image, frame, row, column, strip.out[row] * strength * scale)
 
 
 @kernel
 def export(
-    traces: np.ndarray,
-    transmits: np.ndarray,
-    geometry: Geometry,
-    tile: Tile,
-    memory: np.ndarray,
-    summed: bool,
+    traces: np.ndarray, transmits: np.ndarray, geometry: Geometry, tile: Tile, memory: np.ndarray, t: int
 ) -> np.ndarray:
-    """The delayed samples as (frames, transmits or 1, rows, columns, elements), for methods with no kernel."""
-    frames, _, elements, length = traces.shape
+    """Delayed samples, (frames, rows, columns, elements), for methods with no kernel. t is as in `_prepare`."""
     _, rows, columns = tile.points.shape
-    strip, cycles = carve(memory, rows, elements, length), geometry.cycles_per_sample
-    out = np.zeros((frames, 1 if summed else len(transmits), rows, columns, elements), np.complex64)
+    strip = carve(memory, rows, traces.shape[2], traces.shape[3])
+    out, parts = np.empty((len(traces), rows, columns, strip.elements), np.complex64), as_floats(strip.samples)
     for column in range(0, columns, LANES):
-        look(strip, geometry, tile, column, 1.0, False, tile.halo > 0)
-        for frame in range(frames):
-            for slot in range(out.shape[1]):
-                if summed:
-                    _sum_transmits(strip, traces, frame, transmits, tile, column, cycles)
-                for row in range(rows):
-                    samples, t = at(strip.samples, row * elements), transmits[slot]
-                    if not summed:
-                        arrival = pixels(tile.arrivals, t, row, column)
-                        _delay_row(strip, _record(traces, frame, t), row, arrival, turn(arrival * cycles), samples)
-                    parts = as_floats(samples)
-                    for lane in range(LANES):
-                        for e in range(strip.spans[2 * row], strip.spans[2 * row + 1]):
-                            value = complex(parts[2 * e * LANES + lane], parts[(2 * e + 1) * LANES + lane])
-                            out[frame, slot, row, column + lane, e] = value
+        look(strip, geometry, tile, column, 1.0, False)
+        for frame in range(len(traces)):
+            _clear(strip.samples, rows * strip.pitch)
+            _prepare(strip, traces, frame, transmits, tile, column, geometry.cycles_per_sample, t)
+            for row in range(rows):
+                for lane in range(LANES):
+                    for e in range(strip.elements):
+                        place = 2 * (row * strip.pitch + e) * LANES + lane
+                        out[frame, row, column + lane, e] = complex(parts[place], parts[place + LANES])
     return out

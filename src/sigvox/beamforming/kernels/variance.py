@@ -136,7 +136,7 @@ def covariance(block: Block, row: int) -> Covariance:
     lead[-2], lead[-1], lead[longest], lead[longest + 1] = zero(), zero(), zero(), zero()
 
     for near in range(first, last):
-        x = at(block.samples, near * block.elements)
+        x = at(block.samples, near * block.pitch)
         for i in range(most):
             if aligned:
                 packed[i] = x[elements.start + i]
