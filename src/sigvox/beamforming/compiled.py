@@ -10,7 +10,7 @@ from concurrent.futures import Executor
 import numpy as np
 
 from sigvox.beamforming.aperture import WINDOWS, Aperture
-from sigvox.beamforming.job import Job, Patch
+from sigvox.beamforming.job import Job, Patch, safe_scale
 from sigvox.beamforming.kernels import strip, sweep
 from sigvox.beamforming.kernels.block import BLOCK
 from sigvox.beamforming.kernels.lanes import LANES, allocate
@@ -59,6 +59,11 @@ class Compiled:
             for transmits, mask in job.groups
         ]
 
+    @property
+    def tile(self) -> tuple[int, int]:
+        """The rows and columns of a tile, where they were given. The rows are evened out over the grid."""
+        return self._height, LANES * math.ceil((self._tile or (0, LANES))[1] / LANES)
+
     def run(self, traces: np.ndarray, peak: float, pool: Executor, advance: Callable[[int], None]) -> np.ndarray:
         """(frames, rows, columns) from contiguous complex64 traces whose largest part is `peak`.
 
@@ -66,14 +71,10 @@ class Compiled:
         """
         job = self.job
         image = np.empty((len(traces), *job.shape), np.complex64)
-        # A power of two rounds nothing, and keeps squares of very small or large samples within float32.
-        scale = 2.0 ** math.frexp(peak)[1]
 
         def work(patch: Patch) -> int:
-            out = image[:, patch.rows, patch.columns]
-            values = self._exported(traces, patch) if self._exports else self._compiled(traces, scale, patch)
-            out[...] = values[:, patch.wanted, : out.shape[2]]
-            return out.size
+            image[:, patch.rows, patch.columns] = values = self.values(traces, peak, patch)
+            return values.size
 
         for count in pool.map(work, job.patches(self._height, self._width(traces))):
             advance(count)
@@ -81,7 +82,7 @@ class Compiled:
 
     def _width(self, traces: np.ndarray) -> int:
         if self._tile:
-            return LANES * math.ceil(self._tile[1] / LANES)
+            return self.tile[1]
         if self._exports:
             return LANES * max(1, _EXPORT_SAMPLES // (self._height * traces.shape[2] * LANES))
         rows, columns = self.job.shape
@@ -103,30 +104,37 @@ class Compiled:
         strengths = np.full((len(times), times[0].size), strengths, np.float32).reshape(times.shape)
         return strip.Tile(points, times, strengths, patch.wanted.start, patch.wanted.stop, self.job.halo)
 
-    def _compiled(self, traces: np.ndarray, scale: float, patch: Patch) -> np.ndarray:
+    def _chosen(self, only: int | None) -> list[tuple[np.ndarray, strip.Geometry]]:
+        if only is None:
+            return self._groups
+        return [(np.array([only]), geometry) for transmits, geometry in self._groups if only in transmits]
+
+    def values(self, traces: np.ndarray, peak: float, patch: Patch, only: int | None = None) -> np.ndarray:
+        """A patch's values, (frames, rows, columns), from all transmits or from `only` one."""
+        job, width = self.job, patch.columns.stop - patch.columns.start
+        if self._exports:
+            parts = (self.apertures(frame[None], patch, only) for frame in traces)
+            return np.concatenate([job.combine(apertures, patch) for apertures in parts])
         tile, (memory, scratch) = self._geometry(patch), self._memory()
         image = np.zeros((len(traces), *tile.points.shape[1:]), np.complex64)
-        for transmits, geometry in self._groups:
-            shared = (traces, scale, transmits, geometry, tile, memory, image)
+        for transmits, geometry in self._chosen(only):
+            shared = (traces, safe_scale(peak), transmits, geometry, tile, memory, image)
             if self._kernel:
-                sweep.sweep(*shared, self.job.summed, self._address, self._kernel.settings, scratch)
+                sweep.sweep(*shared, job.summed, self._address, self._kernel.settings, scratch)
             else:
                 sweep.delay_and_sum(*shared)
-        return image
+        return image[:, patch.wanted, :width]
 
-    def apertures(self, traces: np.ndarray, patch: Patch) -> Iterator[tuple[Aperture, np.ndarray]]:
-        """As `Job.apertures`, with the columns padded to a multiple of LANES."""
+    def apertures(
+        self, traces: np.ndarray, patch: Patch, only: int | None = None
+    ) -> Iterator[tuple[Aperture, np.ndarray]]:
+        """As `Job.apertures`, from all transmits or from `only` one."""
         job, tile, memory = self.job, self._geometry(patch), self._memory()[0]
-        weights = job.receiver.look(np.moveaxis(tile.points, 0, 2))[1]
-        for transmits, geometry in self._groups:
+        real = slice(patch.columns.stop - patch.columns.start)
+        weights = job.receiver.look(np.moveaxis(tile.points, 0, 2)[:, real])[1]
+        for transmits, geometry in self._chosen(only):
             window = weights * (geometry.gains > 0)
             for t in [-1] if job.summed else transmits:
-                samples = sweep.export(traces, transmits, geometry, tile, memory, t)
-                yield Aperture(samples, window, job.halo), np.ones_like(window[..., 0]) if t < 0 else tile.strengths[t]
-
-    def _exported(self, traces: np.ndarray, patch: Patch) -> np.ndarray:
-        frames = [
-            sum(self.job.method(aperture) * weight for aperture, weight in self.apertures(frame[None], patch))
-            for frame in traces
-        ]
-        return np.concatenate(frames)
+                strength = np.ones_like(window[..., 0]) if t < 0 else tile.strengths[t, :, real]
+                samples = sweep.export(traces, transmits, geometry, tile, memory, t)[:, :, real]
+                yield Aperture(samples, window, job.halo), strength

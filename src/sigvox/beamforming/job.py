@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -82,13 +83,18 @@ class Job:
         columns = np.minimum(np.arange(left, right + (left - right) % multiple), right - 1)
         return self.grid.positions_m(np.arange(patch.padded.start, patch.padded.stop), columns)
 
-    def apertures(self, traces: Array, patch: Patch) -> Iterator[tuple[Aperture, Array]]:
-        """What the method is run on, each with the (rows, columns) weight that its result is added with."""
-        xp, points = namespace(traces), like(self.points_m(patch), traces)
-        echoes, weights = self.receiver.look(points)
+    def tables(self, patch: Patch, model: Array) -> tuple[Array, Array, Array, Array]:
+        """Arrival times and strengths, (transmits, rows, columns), then echo times and weights, (rows, columns,
+        elements). They are arrays of the same kind as `model`.
+        """
+        xp, points = namespace(model), like(self.points_m(patch), model)
         times, strengths = self.arrivals(xp.reshape(points, (-1, 3)))
         shape = (len(times), *points.shape[:2])
-        strengths, times = xp.reshape(strengths * xp.ones_like(times), shape), xp.reshape(times, shape)
+        return xp.reshape(times, shape), xp.reshape(strengths * xp.ones_like(times), shape), *self.receiver.look(points)
+
+    def apertures(self, traces: Array, patch: Patch) -> Iterator[tuple[Aperture, Array]]:
+        """What the method is run on, each with the (rows, columns) weight that its result is added with."""
+        xp, (times, strengths, echoes, weights) = namespace(traces), self.tables(patch, traces)
 
         def delayed(t: int) -> Array:
             positions = (times[t, ..., None] + echoes) * self.sampling_hz
@@ -102,7 +108,16 @@ class Job:
             else:
                 yield from ((Aperture(delayed(t), window, self.halo), strengths[t]) for t in transmits)
 
-    def plain(self, traces: Array, patch: Patch) -> Array:
-        """A patch's values, (frames, rows, columns). This serves tensors, and is the oracle for the kernels."""
-        values: Array = sum(self.method(aperture) * weight for aperture, weight in self.apertures(traces, patch))
+    def combine(self, apertures: Iterable[tuple[Aperture, Array]], patch: Patch) -> Array:
+        """A patch's values, (frames, rows, columns), from its apertures."""
+        values: Array = sum(self.method(aperture) * weight for aperture, weight in apertures)
         return values[:, patch.wanted]
+
+    def plain(self, traces: Array, patch: Patch) -> Array:
+        """The definition of a patch's values. This serves tensors, and is the oracle for the kernels."""
+        return self.combine(self.apertures(traces, patch), patch)
+
+
+def safe_scale(peak: float) -> float:
+    """What to divide samples by, so that their squares stay within float32. A power of two rounds nothing."""
+    return 2.0 ** math.frexp(peak)[1]

@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class Kernel:
 class Method(ABC):
     """Subclass this for a method that needs the window or neighbouring rows. Otherwise a function will do."""
 
+    homogeneous: ClassVar[bool] = False
+    """Whether scaling the samples scales the result alike, so that they can be brought to a safe range first."""
+
     @abstractmethod
     def __call__(self, aperture: Aperture) -> Array:
         """The pixels' values, (..., rows, columns)."""
@@ -43,6 +47,10 @@ class Method(ABC):
         """The compiled twin, if there is one, for strips of this many elements and rows."""
         return None
 
+    def parameters(self) -> list[Array]:
+        """The weights that a learned method has."""
+        return []
+
     def footprint(self, elements: int, halo: int) -> int:
         """About how many complex numbers the plain definition holds for each pixel."""
         return 8 * elements
@@ -52,6 +60,8 @@ class Method(ABC):
 class DelayAndSum(Method):
     """S."""
 
+    homogeneous = True
+
     def __call__(self, aperture: Aperture) -> Array:
         return aperture.windowed.sum(-1)
 
@@ -59,6 +69,8 @@ class DelayAndSum(Method):
 @dataclass(frozen=True)
 class CoherenceFactor(Method):
     """S |S|^2 / (sum(w) sum(w |x|^2)), which with no taper is S |S|^2 / (N sum |x|^2). Mallart and Fink, 1994."""
+
+    homogeneous = True
 
     def __call__(self, aperture: Aperture) -> Array:
         total, weights = aperture.windowed.sum(-1), aperture.weights
@@ -72,6 +84,7 @@ class CoherenceFactor(Method):
 class GeneralizedCoherenceFactor(Method):
     """S times the share of the N-point DFT energy of w x that lies in bins |k| <= `bins`. Li and Li, 2003."""
 
+    homogeneous = True
     bins: int = 4
 
     def __post_init__(self) -> None:
@@ -93,6 +106,8 @@ class GeneralizedCoherenceFactor(Method):
 @dataclass(frozen=True)
 class DelayMultiplyAndSum(Method):
     """The sum of y_i y_j over pairs, ((sum y)^2 - sum y^2) / 2, with y = w x / sqrt|w x|. Matrone et al., 2015."""
+
+    homogeneous = True
 
     def __call__(self, aperture: Aperture) -> Array:
         x = aperture.windowed

@@ -30,6 +30,7 @@ class MinimumVariance(Method):
     a sub-aperture counts as the product of the window at its two ends.
     """
 
+    homogeneous = True
     subarray: int | None = None
     loading: float = 0.01
     axial_window: float = 1.0

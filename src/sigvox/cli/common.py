@@ -15,6 +15,7 @@ MM, MHZ, US = 1e-3, 1e6, 1e-6
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, in SI units.")]
 Seed = Annotated[int, Option(min=0, help="Seed of all randomness.")]
+Device = Annotated[str, Option(help="cpu, or with PyTorch: cuda, cuda:N or mps.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads.  [default: all cores]")]
 
 

@@ -2,10 +2,12 @@
 
 import logging
 import math
+import shlex
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,7 +18,7 @@ from sigvox.core.files import check_output, check_suffix
 from sigvox.core.progress import bar
 
 app = group("Ultrasound. Lengths are in millimetres, frequencies in megahertz and angles in degrees.")
-_METHODS = "das, cf, gcf, dmas, mv or emv"
+_METHODS = "das, cf, gcf, dmas, mv, emv or able"
 
 
 @app.command()
@@ -84,7 +86,7 @@ def compare(
     path: Annotated[Path, output("The page: .html.")],
     methods: Annotated[
         str, Option("-m", "--methods", help=f"Any of {_METHODS}, joined by commas.")
-    ] = "das,cf,gcf,dmas,mv",
+    ] = "das,cf,gcf,dmas,mv,able",
     point: Annotated[
         list[str] | None,
         Option(metavar="X,Z", help="A point to measure, in mm; repeatable.  [default: the clearest]"),
@@ -118,7 +120,11 @@ def compare(
         + "".join(f"  gCNR {c.gcnr:.2f}" for c in r.cysts)
         for name, r in result.results.items()
     }
-    report(as_json, {"output": path, "methods": result.figures()}, f"{aligned(lines)}\nWrote {path}.")
+    report(
+        as_json,
+        {"output": path, "methods": result.figures(), "closeness": result.closeness()},
+        f"{aligned(lines)}\nWrote {path}.",
+    )
 
 
 @app.command()
@@ -182,6 +188,47 @@ def convert(*, path: Annotated[Path, output("The channel data: .uff.")], scan: S
     check_suffix(path, [".uff"])
     us.save(scan.open(), path)
     report(as_json, {"output": path}, f"Wrote {path}.")
+
+
+@app.command()
+@bundled
+def train(
+    *,
+    folder: Annotated[Path, output("The folder for the preset and its report.")],
+    network: Annotated[str | None, Option(help="compact or published, from scratch.  [default: compact]")] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="PRESET", help="Carry on from a preset's folder, or from 'shipped'.")
+    ] = None,
+    teacher: Annotated[str, Option(help=f"The method to imitate, with its settings below: {_METHODS}.")] = "mv",
+    steps: Annotated[int | None, Option(help="[default: 6000; 1200 for the published network]")] = None,
+    learning_rate: Annotated[float | None, Option(help="[default: 0.003; 0.01 for the published network]")] = None,
+    view: View,
+    scan: Scan,
+    tuning: Tuning,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train ABLE on a scan, or on a folder of scans. After a kill, the same command resumes."""
+    from sigvox import us
+
+    if start and network:
+        raise SigvoxError("--from takes its network from the preset: leave out --network")
+    for preset in (start, tuning.preset):
+        if preset and Path(preset).resolve() == folder.resolve():
+            raise SigvoxError(f"{folder}: is an input, and is never overwritten: choose another output")
+    first = us.Able.load(None if start == "shipped" else start) if start else network or "compact"
+    (method,) = tuning.methods([teacher]).values()
+    options = {"steps": steps, "learning_rate": learning_rate, "seed": seed, "summed": tuning.summed or None}
+    command = shlex.join(["sigvox", *sys.argv[1:]])
+    with bar("Training") as progress:
+        settings: dict[str, Any] = {"command": command, "progress": progress, **options, **view.options}
+        model = us.train(scan.openers(), folder, start=first, teacher=method, grid=view.grid, **settings)
+    scores = model.card["scores"]
+    text = (
+        f"Wrote {folder}: use it with --method able --preset {shlex.quote(str(folder))}, and see its report.html.\n"
+        f"On held-out pixels it is {scores['held_out_closeness']:.3g} times closer to {teacher.upper()} than DAS is."
+    )
+    report(as_json, {"output": folder, **scores, "seconds": model.card["training"]["seconds"]}, text)
 
 
 @app.command()

@@ -2,13 +2,14 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import MHZ, MM, US, Threads, scaled
+from sigvox.cli.common import MHZ, MM, US, Device, Threads, scaled
 from sigvox.core.errors import SigvoxError
 from sigvox.core.progress import bar
 
@@ -61,6 +62,13 @@ class Scan:
     lens: Annotated[Pair, Option(metavar="MM M/S", help="The lens's thickness and sound speed.")] = None
     prf: Annotated[float | None, Option(metavar="HZ", help="Transmits a second.")] = None
 
+    def openers(self) -> "list[Callable[[], ChannelData]]":
+        """For the file, or for each scan in the folder."""
+        from sigvox.us.formats import scans_in
+
+        files = scans_in(self.file) if self.file.is_dir() else [self.file]
+        return [replace(self, file=file).open for file in files]
+
     def open(self, lazy: bool = True, threads: int | None = None) -> "ChannelData":
         from sigvox import us
 
@@ -109,12 +117,13 @@ class View:
     y: Annotated[Pair, Option(metavar="MM MM", help="Elevation span, for a volume.")] = None
     angle: Annotated[Pair, Option(metavar="DEG DEG", help="Angle span, for a polar grid.")] = None
     spacing: Annotated[float | None, Option(metavar="MM", help="Pixel size.  [default: half a wavelength]")] = None
-    f_number: Annotated[float, Option(help="Depth over aperture; 0 uses every element.")] = 1.5
+    f_number: Annotated[float | None, Option(help="Depth over aperture; 0 uses all elements.  [default: 1.5]")] = None
     window: Annotated[
         str | None,
         Option(help="tukey, hann, hamming or rectangular.  [default: tukey; rectangular at f-number 0]"),
     ] = None
     threads: Threads = None
+    device: Device = "cpu"
 
     def grid(self, data: "ChannelData") -> "Grid":
         from sigvox import us
@@ -138,7 +147,8 @@ class View:
     @property
     def options(self) -> dict[str, Any]:
         """For `us.beamform`."""
-        return {"f_number": self.f_number, "window": self.window, "threads": self.threads}
+        given = {"f_number": self.f_number, "window": self.window, "threads": self.threads, "device": self.device}
+        return {key: value for key, value in given.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -153,6 +163,7 @@ class Tuning:
         None
     )
     bins: Annotated[int | None, Option(help="gcf: low-frequency bins on each side.  [default: 4]")] = None
+    preset: Annotated[Path | None, Option(help="able: a folder from `us train`.  [default: the shipped one]")] = None
 
     def methods(self, names: list[str]) -> "dict[str, Method]":
         from sigvox.us.methods import named_methods

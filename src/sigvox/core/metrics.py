@@ -2,6 +2,22 @@
 
 import numpy as np
 
+from sigvox.core.arrays import Array, namespace
+
+CLOSENESS_RANGE_DB = 50.0
+
+
+def decibels(amplitudes: Array, range_db: float, peak: Array | None = None) -> Array:
+    """20 log10 of amplitudes over their peak, clipped at -`range_db`."""
+    xp, peak = namespace(amplitudes), amplitudes.max() if peak is None else peak
+    return 20 * xp.log10(xp.clip(amplitudes / (peak if peak > 0 else 1), 10 ** (-range_db / 20), None))
+
+
+def closeness(image: np.ndarray, baseline: np.ndarray, target: np.ndarray, where: np.ndarray | bool = True) -> float:
+    """MSE(baseline, target) / MSE(image, target), with each normalised to its peak and clipped at -50 dB."""
+    ours, theirs, goal = (decibels(np.abs(values), CLOSENESS_RANGE_DB) for values in (image, baseline, target))
+    return float(np.mean((theirs - goal) ** 2, where=where) / max(np.mean((ours - goal) ** 2, where=where), 1e-12))
+
 
 def half_width(profile: np.ndarray, peak: int) -> float:
     """The width in samples at which an amplitude profile has fallen to half (-6 dB) on each side of `peak`.

@@ -1,6 +1,7 @@
 """Telling the user how far a long job has come."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -15,9 +16,18 @@ def quiet(share: float) -> None:
 
 @contextmanager
 def bar(label: str) -> Iterator[Advance]:
-    """A bar on standard error, if that is a terminal."""
+    """A bar on standard error or, where that is not a terminal, a line every ten seconds."""
     if not sys.stderr.isatty():
-        yield quiet
+        done, shown = 0.0, time.monotonic()
+
+        def line(share: float) -> None:
+            nonlocal done, shown
+            done += share
+            if time.monotonic() - shown > 10:
+                shown = time.monotonic()
+                print(f"{label}: {done:.0%}", file=sys.stderr, flush=True)
+
+        yield line
         return
     from rich.console import Console
     from rich.markup import escape

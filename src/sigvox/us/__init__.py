@@ -8,7 +8,10 @@ from sigvox.beamforming.methods import (
     GeneralizedCoherenceFactor,
     Method,
 )
+from sigvox.beamforming.networks import Compact, Published
 from sigvox.beamforming.variance import EigenspaceMinimumVariance, MinimumVariance
+from sigvox.core.metrics import closeness
+from sigvox.us.able import Able
 from sigvox.us.bmode import bmode
 from sigvox.us.comparison import Comparison, compare
 from sigvox.us.data import ChannelData
@@ -24,12 +27,15 @@ from sigvox.us.probe import Lens, Probe
 from sigvox.us.setups import sequence
 from sigvox.us.simulation import simulate
 from sigvox.us.sound_speed import find_sound_speed
+from sigvox.us.training import train
 from sigvox.us.transmits import Transmits
 
 __all__ = [
+    "Able",
     "Aperture",
     "ChannelData",
     "CoherenceFactor",
+    "Compact",
     "Comparison",
     "DelayAndSum",
     "DelayMultiplyAndSum",
@@ -41,9 +47,11 @@ __all__ = [
     "MinimumVariance",
     "Phantom",
     "Probe",
+    "Published",
     "Transmits",
     "beamform",
     "bmode",
+    "closeness",
     "compare",
     "default_grid",
     "demodulate",
@@ -57,4 +65,5 @@ __all__ = [
     "save_image",
     "sequence",
     "simulate",
+    "train",
 ]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from sigvox.core.arrays import Array, like, namespace
+from sigvox.core.arrays import like
 from sigvox.core.frames import Frames, framewise
 from sigvox.core.image import Image
 from sigvox.core.limits import check_range
+from sigvox.core.metrics import decibels
 
 DYNAMIC_RANGE_DB = 60.0
 
@@ -15,20 +16,15 @@ def bmode(image: Image, dynamic_range_db: float = DYNAMIC_RANGE_DB, gain_db_per_
 
     Zero is the peak of all frames, so that a clip does not flicker.
     """
-    floor = 10 ** (-check_range("the dynamic range", dynamic_range_db, 1, 300, "dB") / 20)
+    check_range("the dynamic range", dynamic_range_db, 1, 300, "dB")
     depths = image.grid.axes[0].reshape(-1, *[1] * (len(image.grid.shape) - 1))
     gains_db = check_range("the depth gain", gain_db_per_m, -1e4, 1e4, "dB/m") * depths
     gains = 10 ** ((gains_db - gains_db.max()) / 20)
     envelope = framewise(lambda values: abs(values) * like(gains, values), image.values)
     peak = max(frame.max() for frame in envelope) if isinstance(envelope, Frames) else envelope.max()
-
-    def compress(values: Array) -> Array:
-        xp = namespace(values)
-        return 20 * xp.log10(xp.clip(values / (peak if peak > 0 else 1), floor, None))
-
-    return Image(framewise(compress, envelope), image.grid)
+    return Image(framewise(lambda values: decibels(values, dynamic_range_db, peak), envelope), image.grid)
 
 
-def grey_levels(decibels: np.ndarray, dynamic_range_db: float) -> np.ndarray:
+def grey_levels(levels_db: np.ndarray, dynamic_range_db: float) -> np.ndarray:
     """B-mode as bytes."""
-    return np.round(255 * np.clip(1 + decibels / dynamic_range_db, 0, 1)).astype(np.uint8)
+    return np.round(255 * np.clip(1 + levels_db / dynamic_range_db, 0, 1)).astype(np.uint8)

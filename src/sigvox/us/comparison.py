@@ -13,7 +13,7 @@ from sigvox.beamforming.methods import Method
 from sigvox.core.files import PathLike
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
-from sigvox.core.metrics import match_histogram
+from sigvox.core.metrics import closeness, match_histogram
 from sigvox.core.progress import Advance, quiet
 from sigvox.us.bmode import bmode
 from sigvox.us.data import ChannelData
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from sigvox.report.page import Section
 
-DEFAULT_METHODS = ["das", "cf", "gcf", "dmas", "mv"]
+DEFAULT_METHODS = ["das", "cf", "gcf", "dmas", "mv", "able"]
 _NEAR_WAVELENGTHS = 5
 
 
@@ -59,6 +59,18 @@ class Comparison:
         """Write one HTML page."""
         from sigvox.report import page
 
+        page.write(path, title, self.sections(dynamic_range_db))
+
+    def closeness(self) -> dict[str, float]:
+        """How many times closer to MV than DAS each other method is, if those two are there."""
+        images = {name: result.image.values for name, result in self.results.items()}
+        if not {"das", "mv"} <= set(images):
+            return {}
+        return {name: closeness(image, images["das"], images["mv"]) for name, image in images.items() if name != "mv"}
+
+    def sections(self, dynamic_range_db: float = 50.0) -> list[Section]:
+        from sigvox.report import page
+
         first_name, first = next(iter(self.results.items()))
         matching = (
             f"Each image's histogram is matched to that of {first_name.upper()}, shown over {dynamic_range_db:g} dB, "
@@ -73,15 +85,19 @@ class Comparison:
             }
             for name, r in self.results.items()
         ]
+        if closer := self.closeness():
+            times = [
+                row | {"Times closer to MV than DAS is": closer.get(name, "")}
+                for row, name in zip(times, self.results, strict=True)
+            ]
         scan = [{"Item": key, "Value": value} for key, value in describe(self.data, first.image.grid).items()]
-        sections = [
+        return [
             page.Section("Images", matching, self.picture(dynamic_range_db)),
             *(self._point(index, dynamic_range_db) for index in range(len(first.points))),
             *(self._cyst(index) for index in range(len(self.cysts_m))),
             page.Section("Times", "One frame, from samples in memory to the image, once compiled.", table=times),
             page.Section("Scan", table=scan),
         ]
-        page.write(path, title, sections)
 
     def picture(self, dynamic_range_db: float = 50.0) -> Figure:
         """The histogram-matched images."""

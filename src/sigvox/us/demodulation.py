@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from sigvox.core.arrays import Array, like, namespace
 from sigvox.core.errors import SigvoxError
 from sigvox.core.parallel import thread_pool
 from sigvox.us.data import ChannelData
 
+_BATCH_BYTES = 2**25
 _CHUNK_SAMPLES = 2**18
 _GUARD_SAMPLES = 32
 """Zeros after a trace, so that ring-down at its start does not wrap around to its end."""
@@ -67,6 +71,29 @@ class Demodulator:
         gap = xp.zeros((*band.shape[:-1], self._new_size - band.shape[-1]), dtype=band.dtype, device=band.device)
         return xp.fft.ifft(xp.concat([band[..., below:], gap, band[..., :below]], axis=-1), axis=-1)[..., : self.length]
 
+    def batches(self, pixels: int) -> list[slice]:
+        """Runs of frames that go through together, and share their delay tables."""
+        frames, *rest = self.data.samples.shape
+        step = max(1, _BATCH_BYTES // (8 * max(math.prod(rest), pixels)))
+        return [slice(start, start + step) for start in range(0, frames, step)]
+
+    def tensors(self, device: Any, pixels: int) -> Iterator[Array]:
+        """Each batch's IQ as a tensor on a device, with its gradient. Only a tensor of doubles stays double."""
+        import torch
+
+        for frames in self.batches(pixels):
+            given = self.data.samples[frames]
+            double = is_torch_array(given) and given.dtype in (torch.float64, torch.complex128)
+            kind = (torch.complex64, torch.complex128) if self.data.is_iq else (torch.float32, torch.float64)
+            if not is_torch_array(given):
+                given = torch.from_numpy(np.array(given, np.complex64 if self.data.is_iq else np.float32))
+            samples = given.to(device, kind[double])
+            if self.data.receiving is not None:
+                samples = torch.where(torch.as_tensor(self.data.receiving, device=device)[..., None], samples, 0)
+            if not (finite := samples.isfinite().flatten(1).all(1)).all():
+                raise _not_finite(self.data, frames.start + int(finite.int().argmin()))
+            yield self(samples)
+
     def traces(self, frames: slice, pool: Executor) -> tuple[np.ndarray, float]:
         """Some frames as contiguous complex64, and their largest part. IQ that is so already is not copied."""
         samples, receiving = self.data.samples[frames], self.data.receiving
@@ -84,14 +111,14 @@ class Demodulator:
             parts = out[place].view(np.float32)
             peak = float(np.maximum(parts.max(), -parts.min()))
             if not math.isfinite(peak):
-                raise not_finite(self.data, frames.start + place[0])
+                raise _not_finite(self.data, frames.start + place[0])
             return peak
 
         places = [(f, slice(t, t + waves)) for f in range(len(out)) for t in range(0, out.shape[1], waves)]
         return out, max(pool.map(work, places))
 
 
-def not_finite(data: ChannelData, frame: int) -> SigvoxError:
+def _not_finite(data: ChannelData, frame: int) -> SigvoxError:
     source = f"{data.files[0]}: " if data.files else ""
     return SigvoxError(
         f"{source}frame {frame} has NaN or infinite samples: replace them, for example with zeros, or choose "

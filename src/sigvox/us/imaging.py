@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from sigvox.beamforming.aperture import WINDOWS, Medium, Receiver
 from sigvox.beamforming.compiled import Compiled
 from sigvox.beamforming.job import Job
 from sigvox.beamforming.methods import Custom, DelayAndSum, Method
-from sigvox.core.arrays import Array
+from sigvox.core.arrays import Array, namespace, to_numpy
+from sigvox.core.devices import find_device
 from sigvox.core.errors import SigvoxError
-from sigvox.core.frames import spool
+from sigvox.core.frames import Frames, spool
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes, check_range
@@ -23,9 +27,6 @@ from sigvox.us.data import ChannelData
 from sigvox.us.demodulation import Demodulator
 from sigvox.us.grids import default_grid, is_sector, recorded_depths_m
 from sigvox.us.probe import Probe
-
-_BATCH_BYTES = 2**25
-"""Frames go through together, and share their delay tables, up to about this much of traces or of image."""
 
 
 def beamform(
@@ -38,6 +39,7 @@ def beamform(
     summed: bool = False,
     steered: bool | None = None,
     lazy: bool = False,
+    device: str | None = None,
     threads: int | None = None,
     progress: Advance = quiet,
 ) -> Image:
@@ -51,14 +53,35 @@ def beamform(
     steered: take the f-number's angle from the beam, not the normal. The default does so for sector scans,
         which would otherwise be black beyond atan(1 / 2F).
     lazy: keep the image in a temporary file, and return its values as `Frames`.
+    device: where PyTorch should do the work, such as "cuda". Tensors are worked on where they are.
+
+    If the samples, the sound speed or the method's weights are tensors, so is the image, with their gradients.
     """
     grid = grid or default_grid(data)
+    check_bytes(
+        8 * grid.size * (1 if lazy else data.frame_count), "the image", "use fewer frames or pixels, or lazy=True"
+    )
     demodulator = Demodulator(data)
-    job = plan(demodulator, grid, method, f_number=f_number, window=window, summed=summed, steered=steered)
-    batches = _batches(demodulator, job, threads, progress)
+    aperture: dict[str, Any] = {"f_number": f_number, "window": window, "summed": summed, "steered": steered}
+    job = plan(demodulator, grid, method, **aperture)
+    tensors = [x for x in (data.samples, data.sound_speed_m_s, *job.method.parameters()) if is_torch_array(x)]
+    if tensors or device not in (None, "cpu"):
+        place = find_device(device or tensors[0].device)
+        from sigvox.beamforming import tensors as engine
+
+        if place.type == "cpu" and not engine.needs_plain(tensors):
+            plain = replace(data, samples=data.samples if isinstance(data.samples, Frames) else to_numpy(data.samples))
+            plain = replace(plain, sound_speed_m_s=to_numpy(data.sound_speed_m_s).item())
+            image = beamform(plain, grid, method, **aperture, threads=threads, progress=progress)
+            return Image(namespace(*tensors).asarray(image.values), grid)
+        parts = engine.batches(job, demodulator.tensors(place, grid.size), data.frame_count, progress)
+        if tensors:
+            return Image(namespace(*tensors).concat(list(parts)), grid)
+        batches: Iterator[np.ndarray] = map(to_numpy, parts)
+    else:
+        batches = _batches(demodulator, job, threads, progress)
     if lazy:
         return Image(spool(batches), grid)
-    check_bytes(8 * grid.size * data.frame_count, "the image", "use fewer frames or pixels, or lazy=True")
     values, done = np.empty((data.frame_count, *grid.shape), np.complex64), 0
     for batch in batches:
         values[done : done + len(batch)] = batch
@@ -119,13 +142,10 @@ def _explain_blank(data: ChannelData, grid: Grid) -> None:
 
 
 def _batches(demodulator: Demodulator, job: Job, threads: int | None, progress: Advance) -> Iterator[np.ndarray]:
-    frames, transmits, elements, length = demodulator.data.samples.shape
-    step = max(1, _BATCH_BYTES // (8 * max(transmits * elements * length, job.grid.size)))
-    compiled = Compiled(job)
-    pool = thread_pool(threads)
-    for start in range(0, frames, step):
-        traces, peak = demodulator.traces(slice(start, start + step), pool)
-        values = compiled.run(traces, peak, pool, lambda count: progress(count / (frames * job.grid.size)))
-        if not (start or values[:, len(values[0]) // 2].any() or values.any()):
+    compiled, pool, total = Compiled(job), thread_pool(threads), demodulator.data.frame_count * job.grid.size
+    for frames in demodulator.batches(job.grid.size):
+        traces, peak = demodulator.traces(frames, pool)
+        values = compiled.run(traces, peak, pool, lambda count: progress(count / total))
+        if not (frames.start or values[:, len(values[0]) // 2].any() or values.any()):
             _explain_blank(demodulator.data, job.grid)
         yield values.reshape(-1, *job.grid.shape)

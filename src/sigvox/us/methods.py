@@ -1,6 +1,6 @@
 """The methods by their short names."""
 
-from dataclasses import fields
+from inspect import signature
 from typing import Any
 
 from sigvox.beamforming.methods import (
@@ -12,6 +12,7 @@ from sigvox.beamforming.methods import (
 )
 from sigvox.beamforming.variance import EigenspaceMinimumVariance, MinimumVariance
 from sigvox.core.errors import SigvoxError
+from sigvox.us.able import Able
 
 METHODS: dict[str, Any] = {
     "das": DelayAndSum,
@@ -20,6 +21,7 @@ METHODS: dict[str, Any] = {
     "dmas": DelayMultiplyAndSum,
     "mv": MinimumVariance,
     "emv": EigenspaceMinimumVariance,
+    "able": lambda preset=None: Able.load(preset),
 }
 
 
@@ -29,7 +31,7 @@ def named_methods(names: list[str], **settings: Any) -> dict[str, Method]:
     for name in (name.strip().lower() for name in names):
         if name not in METHODS:
             raise SigvoxError(f"there is no method '{name}': choose from {', '.join(METHODS)}")
-        own = {slot.name: given[slot.name] for slot in fields(METHODS[name]) if slot.name in given}
+        own = {key: given[key] for key in signature(METHODS[name]).parameters if key in given}
         methods[name] = METHODS[name](**own)
         used |= set(own)
     if unused := sorted(set(given) - used):

@@ -3,7 +3,7 @@
 import math
 from typing import Any, TypeAlias
 
-from sigvox.beamforming.kernels.lanes import bits, floor, fma, from_bits, greater, pair, where
+from sigvox.beamforming.kernels.lanes import bits, fill, floor, fma, from_bits, greater, pair, where
 from sigvox.core.jit import inline
 
 Lanes: TypeAlias = Any
@@ -44,3 +44,13 @@ def log(x: Lanes) -> Lanes:
     square = s * s
     series = fma(fma(fma(square, 2 / 7, 2 / 5), square, 2 / 3), square, 2.0)
     return fma(exponent, math.log(2), s * series)
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """e to a Real that lies within +-80."""
+    whole = floor(fma(x, 1 / math.log(2), 0.5))
+    rest, series = fma(whole, -math.log(2), x), fill(1.0)
+    for k in (6, 5, 4, 3, 2, 1):
+        series = fma(series * rest, 1 / k, 1.0)
+    return series * from_bits((whole + 127.0) * 2.0**23)

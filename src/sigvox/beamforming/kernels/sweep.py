@@ -31,7 +31,6 @@ from sigvox.beamforming.kernels.maths import Lanes, Pointer, turn, zero
 from sigvox.beamforming.kernels.strip import Geometry, Strip, Tile, carve, look, pixels
 from sigvox.core.jit import inline, kernel, routine
 
-
 _AHEAD = 2
 """Nearby elements hear a pixel at about the same time, so the trace this many elements on is fetched early."""
 
@@ -190,6 +189,7 @@ def sweep(
     """Add what the `method` at an address makes of each transmit, or of their sum, to the image."""
     flush_denormals()
     strip, cycles = carve(memory, image.shape[1], traces.shape[2], traces.shape[3]), geometry.cycles_per_sample
+    _clear(strip.samples, strip.rows * strip.pitch)  # an idle element's sample gets a weight of zero, so must be finite
     for column in range(0, image.shape[2], LANES):
         look(strip, geometry, tile, column, 1 / scale, False)
         for frame in range(len(traces)):

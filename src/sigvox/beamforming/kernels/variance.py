@@ -61,7 +61,7 @@ def _dot(a: Pointer, a_next: Pointer, b: Pointer, b_next: Pointer, count: int) -
 
 
 @routine
-def _correlate(x: Pointer, lead: Pointer, count: int, lags: int, out: Pointer) -> None:
+def correlate(x: Pointer, lead: Pointer, count: int, lags: int, out: Pointer) -> None:
     """out[i] += sum over l of x[l + i] conj(lead[l]). `lead` has two zeros on each side."""
     for i in range(0, lags, 4):
         s0, s2, s1, s3 = _dot(at(x, i), at(x, i + 1), lead, at(lead, -2), count + 2)
@@ -69,6 +69,28 @@ def _correlate(x: Pointer, lead: Pointer, count: int, lags: int, out: Pointer) -
         out[i + 1] += s1
         out[i + 2] += s2
         out[i + 3] += s3
+
+
+@routine
+def walk_diagonals(
+    matrix: Pointer, size: int, stride: int, column: Pointer, plain: Pointer, signed: Pointer, rank: int
+) -> None:
+    """The lower triangle from its first column: R[i, j] = R[i - 1, j - 1] + plain[i] . conj(signed[j]).
+
+    plain and signed are (size, rank), and their first rows are not used.
+    """
+    for k in range(rank):
+        plain[k], signed[k] = zero(), zero()
+    for i in range(0, size, 2):
+        above, upper, lower = at(matrix, (i - 1) * stride), at(matrix, i * stride), at(matrix, (i + 1) * stride)
+        a, a_next = at(plain, i * rank), at(plain, (i + 1) * rank)
+        for j in range(0, i + 1, 2):
+            d00, d01, d10, d11 = _dot(a, a_next, at(signed, j * rank), at(signed, (j + 1) * rank), rank)
+            upper[j] = above[j - 1] + d00 if j else column[i]
+            lower[j] = upper[j - 1] + d10 if j else column[i + 1]
+            lower[j + 1] = upper[j] + d11
+            if j < i:
+                upper[j + 1] = above[j] + d01
 
 
 @inline
@@ -145,7 +167,7 @@ def covariance(block: Block, row: int) -> Covariance:
                 packed[i] = where(counts > i, packed[i], 0.0)
         for i in range(longest):
             lead[i] = where(shifts_of > i, packed[i], 0.0)
-        _correlate(packed, lead, longest, size, column)
+        correlate(packed, lead, longest, size, column)
         # Stepping down a diagonal takes in the sample past the last sub-aperture, and drops the first's.
         for i in range(1, size):
             place = i * rank + 2 * (near - first)
@@ -160,34 +182,15 @@ def covariance(block: Block, row: int) -> Covariance:
             for i in range(longest):
                 lead[i] = pair(where(shifts_of > i, real(taper[i]), 0.0), 0.0)
                 total += real(lead[i])
-            _correlate(packed, lead, longest, size, mean)
+            correlate(packed, lead, longest, size, mean)
             for i in range(size):
                 matrix[size * stride + i] = pair(1.0, 0.0)
                 matrix[(size + 1) * stride + i] = conj(divide(mean[i], total))
 
-    for k in range(rank):
-        plain[k], signed[k] = zero(), zero()
+    walk_diagonals(matrix, size, stride, column, plain, signed, rank)
     trace = fill(0.0)
-    for i in range(0, size, 2):
-        above, upper, lower = (
-            at(matrix, (i - 1) * stride),
-            at(matrix, i * stride),
-            at(matrix, (i + 1) * stride),
-        )
-        for j in range(0, i + 1, 2):
-            d00, d01, d10, d11 = _dot(
-                at(plain, i * rank),
-                at(plain, (i + 1) * rank),
-                at(signed, j * rank),
-                at(signed, (j + 1) * rank),
-                rank,
-            )
-            upper[j] = above[j - 1] + d00 if j else column[i]
-            lower[j] = upper[j - 1] + d10 if j else column[i + 1]
-            lower[j + 1] = upper[j] + d11
-            if j < i:
-                upper[j + 1] = above[j] + d01
-        trace += where(lengths > i, real(upper[i]), 0.0) + where(lengths > i + 1, real(lower[i + 1]), 0.0)
+    for i in range(size):
+        trace += where(lengths > i, real(matrix[i * stride + i]), 0.0)
     loading = greater(trace * block.settings[1] / lengths, TINY)
     return Covariance(matrix, size, stride, lengths, loading, block.scratch)
 
@@ -212,14 +215,18 @@ def _factor(r: Covariance) -> None:
             a[j], b[j] = a_first, b_first
 
 
+@routine
+def solve(r: Covariance) -> tuple[Lanes, Lanes]:
+    """The output v^H m, and 1^H R^-1 1. With a = L^-1 1 and b = L^-1 m these are a^H b / a^H a and a^H a."""
+    _factor(r)
+    ones, mean = at(r.matrix, r.size * r.stride), at(r.matrix, (r.size + 1) * r.stride)
+    top, bottom = zero(), fill(0.0)
+    for i in range(r.size):
+        top += where(r.lengths > i, ones[i] * conj(mean[i]), 0.0)
+        bottom += where(r.lengths > i, norm(ones[i]), 0.0)
+    return divide(top, bottom), bottom
+
+
 def minimum_variance(block: Block) -> None:
-    """With a = L^-1 1 and b = L^-1 m, the output w^H m is a^H b / a^H a, so w itself is never formed."""
     for row in range(block.start, block.stop):
-        r = covariance(block, row)
-        _factor(r)
-        ones, mean = at(r.matrix, r.size * r.stride), at(r.matrix, (r.size + 1) * r.stride)
-        top, bottom = zero(), fill(0.0)
-        for i in range(r.size):
-            top += where(r.lengths > i, ones[i] * conj(mean[i]), 0.0)
-            bottom += where(r.lengths > i, norm(ones[i]), 0.0)
-        block.out[row] = divide(top, bottom)
+        block.out[row], _ = solve(covariance(block, row))

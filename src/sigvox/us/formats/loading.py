@@ -45,6 +45,23 @@ def load(
         return replace(data, samples=np.asarray(data.samples))
 
 
+def scans_in(folder: PathLike) -> list[Path]:
+    """The descriptions in a folder, and its files in a known layout. Others may be parts of a described scan."""
+
+    def is_scan(path: Path) -> bool:
+        if not path.is_file() or path.name.startswith("."):
+            return False
+        with blame(path, "cannot be read"):
+            if sniff(path) is None:
+                return path.suffix.lower() in (".toml", ".uff", ".hdf5", ".h5", ".mat")  # `load` names any damage
+            with ArrayFile(path).held() as file:
+                return any(reader.recognises(file) for reader in _READERS)
+
+    if not (found := list(filter(is_scan, sorted(Path(folder).iterdir())))):
+        raise SigvoxError(f"{folder}: holds no scan in a known format, and no TOML description")
+    return found
+
+
 def _read(path: Path, reading: Reading) -> ChannelData:
     if sniff(path) is None:
         if description.recognises(path):

@@ -1,0 +1,67 @@
+"""Presets: a folder with `weights.safetensors` and a `card.json` that says what the weights are."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.errors import SigvoxError
+from sigvox.core.files import PathLike, atomic
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+_MOST_BYTES = 2**30
+
+
+def shipped(name: str) -> Path:
+    return Path(str(files("sigvox") / "presets" / name))
+
+
+def save(folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> None:
+    """The card holds the weights' checksum, so a folder that is only half written never loads."""
+    from safetensors.numpy import save as serialise
+
+    content = serialise({name: np.ascontiguousarray(values) for name, values in weights.items()})
+    header = {"format_version": FORMAT_VERSION, "field": field, "weights_sha256": hashlib.sha256(content).hexdigest()}
+    with atomic(Path(folder, CARD)) as card_file, atomic(Path(folder, WEIGHTS)) as weights_file:
+        weights_file.write_bytes(content)
+        card_file.write_text(json.dumps({**card, **header}, indent=2) + "\n", "utf-8")
+
+
+def load(folder: PathLike, field: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The card and the weights of one of this field's presets."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load as deserialise
+
+    for name in (CARD, WEIGHTS):
+        path = Path(folder, name)
+        if not path.is_file():
+            raise SigvoxError(f"{folder}: is not a preset, as it has no {name}: name a folder that training wrote")
+        if path.stat().st_size > _MOST_BYTES:
+            raise SigvoxError(f"{path}: is over the limit of 1 GiB")
+    try:
+        card = json.loads(Path(folder, CARD).read_bytes())
+        if card["format_version"] > FORMAT_VERSION:
+            raise SigvoxError(f"{folder}: has format version {card['format_version']}: upgrade sigvox to open it")
+        if card["field"] != field:
+            raise SigvoxError(f"{folder}: is a preset for '{card['field']}', not for '{field}'")
+        content = Path(folder, WEIGHTS).read_bytes()
+        if hashlib.sha256(content).hexdigest() != card["weights_sha256"]:
+            raise ValueError("the weights do not match the card's checksum")
+        weights = deserialise(content)
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            raise ValueError("its weights are not all finite")
+    except SigvoxError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError, SafetensorError) as error:
+        raise damaged(folder, error) from error
+    return card, weights
+
+
+def damaged(folder: PathLike, error: Exception) -> SigvoxError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+    return SigvoxError(f"{folder}: the preset is damaged ({cause}): copy it again, or train it again")

@@ -1,0 +1,1 @@
+"""What all training shares: the loop, checkpoints and resume."""

@@ -1,0 +1,143 @@
+"""The supervised training loop."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from sigvox.core.errors import SigvoxError
+from sigvox.core.files import atomic
+from sigvox.core.progress import Advance, quiet
+
+CHECKPOINT_VERSION = 1
+_CHECKPOINT_EVERY_S = 5.0
+_VALIDATIONS = 20
+_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+class Task(Protocol):
+    def loss(self, step: int) -> Tensor:
+        """The loss on a batch that depends on nothing but the step, so that a resumed run is the same run."""
+
+    def held_out_loss(self) -> float:
+        """The loss on data that no batch holds."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adam. With `anneal`, the rate warms up over 3% of the steps and then falls along a cosine."""
+
+    steps: int
+    learning_rate: float
+    anneal: bool = True
+
+    def rate(self, step: int) -> float:
+        share = (step + 0.5) / self.steps
+        return self.learning_rate * (min(1, share / 0.03) * (1 + math.cos(math.pi * share)) / 2 if self.anneal else 1)
+
+
+@dataclass
+class History:
+    """Each step's loss, and (step, loss) on held-out data."""
+
+    losses: list[float] = field(default_factory=list)
+    held_out: list[tuple[int, float]] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def fit(
+    parameters: Sequence[Tensor],
+    task: Task,
+    schedule: Schedule,
+    *,
+    checkpoint: Path | None = None,
+    identity: Mapping[str, Any] | None = None,
+    progress: Advance = quiet,
+    clock: Callable[[], float] = time.monotonic,
+) -> History:
+    """Train the parameters in place. The last step's weights are the result, so held-out data chooses nothing.
+
+    The state goes to `checkpoint` every few seconds. A run that finds one carries on from it, provided that its
+    schedule and `identity` (the data and settings, as JSON) are the same. The caller deletes it when all is saved.
+    """
+    optimiser, history = torch.optim.Adam(parameters, schedule.learning_rate), History()
+    run = json.dumps({"schedule": asdict(schedule), **(identity or {})}, sort_keys=True)
+    if checkpoint and checkpoint.exists():
+        history = _restore(checkpoint, run, parameters, optimiser)
+        logging.getLogger("sigvox").info("Resuming at step %d of %d.", len(history.losses), schedule.steps)
+        progress(len(history.losses) / schedule.steps)
+    saved = clock()
+    start, every = saved - history.seconds, math.ceil(schedule.steps / _VALIDATIONS)
+    for step in range(len(history.losses), schedule.steps):
+        if step % every == 0:
+            with torch.no_grad():
+                history.held_out.append((step, task.held_out_loss()))
+        optimiser.param_groups[0]["lr"] = schedule.rate(step)
+        optimiser.zero_grad()
+        loss = task.loss(step)
+        history.losses.append(loss.item())
+        if not math.isfinite(history.losses[-1]):
+            if checkpoint:
+                checkpoint.unlink(missing_ok=True)
+            raise SigvoxError(f"training diverged at step {step}: lower the learning rate")
+        loss.backward()
+        optimiser.step()
+        progress(1 / schedule.steps)
+        history.seconds = (now := clock()) - start
+        if checkpoint and now - saved > _CHECKPOINT_EVERY_S:
+            _store(checkpoint, run, parameters, optimiser, history)
+            saved = now
+    with torch.no_grad():
+        history.held_out.append((schedule.steps, task.held_out_loss()))
+    return history
+
+
+def _store(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.optim.Adam, history: History) -> None:
+    tensors = {}
+    for index, parameter in enumerate(parameters):
+        tensors[f"{index}"] = parameter.detach().contiguous()
+        tensors |= {f"{index}.{name}": optimiser.state[parameter][name].contiguous() for name in _MOMENTS}
+    notes = {"format_version": str(CHECKPOINT_VERSION), "run": run, "history": json.dumps(asdict(history))}
+    with atomic(path) as scratch:
+        save_file(tensors, scratch, notes)
+
+
+def _restore(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.optim.Adam) -> History:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = file.metadata()
+            if (notes["format_version"], notes["run"]) != (str(CHECKPOINT_VERSION), run):
+                raise SigvoxError(
+                    f"{path}: is from a run with other data or settings: repeat that command to finish it, delete "
+                    "this file, or choose another folder"
+                )
+            state = {}
+            for index, parameter in enumerate(parameters):
+                parameter.data.copy_(file.get_tensor(f"{index}"))
+                state[index] = {name: file.get_tensor(f"{index}.{name}").clone() for name in _MOMENTS}
+    except (SafetensorError, KeyError, TypeError) as error:
+        raise SigvoxError(f"{path}: the checkpoint is damaged: delete it to start again") from error
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return History(**json.loads(notes["history"]))
