@@ -21,6 +21,9 @@ from sigvox.core.parallel import thread_count
 _STRIP_ENTRIES = 4096
 """Rows times elements of a strip, whose tables then fit a core's second-level cache."""
 
+_FEWEST_ROWS = 24
+"""A strip any shorter spends its time starting loops."""
+
 _TILE_SAMPLES = (2**21, 2**25)
 """Delayed samples a tile: enough to hide Python's share, and few enough for progress and Ctrl-C to be prompt."""
 
@@ -34,7 +37,7 @@ class Compiled:
     def __init__(self, job: Job, tile: tuple[int, int] | None = None) -> None:
         self.job, self._tile = job, tile
         elements, receiver, medium = len(job.receiver.positions_m), job.receiver, job.receiver.medium
-        most = tile[0] if tile else max(_STRIP_ENTRIES // elements, 8, 6 * job.halo)
+        most = tile[0] if tile else max(_STRIP_ENTRIES // elements, _FEWEST_ROWS, 6 * job.halo, min(32 * job.halo, 64))
         self._height = math.ceil(job.shape[0] / math.ceil(job.shape[0] / most))
         rows = min(self._height + 2 * job.halo, job.shape[0])
         self._kernel = job.method.kernel(elements, job.halo, rows)
@@ -102,7 +105,9 @@ class Compiled:
         times, strengths = self.job.arrivals(points.reshape(3, -1).T)
         times = (times * self.job.sampling_hz).astype(np.float32, copy=False).reshape(-1, *points.shape[1:])
         strengths = np.full((len(times), times[0].size), strengths, np.float32).reshape(times.shape)
-        return strip.Tile(points, times, strengths, patch.wanted.start, patch.wanted.stop, self.job.halo)
+        return strip.Tile(
+            points, times, strengths, patch.padded.start, patch.wanted.start, patch.wanted.stop, self.job.halo
+        )
 
     def _chosen(self, only: int | None) -> list[tuple[np.ndarray, strip.Geometry]]:
         if only is None:

@@ -30,10 +30,10 @@ def _relu(values: Array) -> Array:
 
 
 def _packed(header: Sequence[float], layers: Layers) -> tuple[np.ndarray, int]:
-    """A kernel's settings, and the widest buffer that it needs."""
-    widest = max(max(matrix.shape) for matrix, _ in layers) + dense.GROUP
+    """A kernel's settings, and the length of its buffers."""
+    pitch = max(max(matrix.shape) for matrix, _ in layers) + dense.GROUP
     table = dense.pack([(to_numpy(matrix), to_numpy(bias)) for matrix, bias in layers])
-    return np.concatenate([header, (len(layers), widest), table], dtype=np.float32), widest
+    return np.concatenate([header, (len(layers), pitch), table], dtype=np.float32), pitch
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class Published:
 
     def kernel(self, layers: Layers, elements: int, halo: int) -> Kernel:
         self._check(elements)
-        settings, widest = _packed((), layers)
-        return Kernel(dense.published, settings, 2 * widest)
+        settings, pitch = _packed((), layers)
+        return Kernel(dense.published, settings, 3 * pitch)
 
 
 @dataclass(frozen=True)
@@ -176,8 +176,8 @@ class Compact:
         return (candidates[..., 0] + (weights * candidates).sum(-1)) * gain
 
     def kernel(self, layers: Layers, elements: int, halo: int) -> Kernel:
-        settings, widest = _packed((self.subarray, self.loading), layers)
-        return Kernel(compact.compact, settings, compact.room(elements, halo, widest))
+        settings, pitch = _packed((self.subarray, self.loading), layers)
+        return Kernel(compact.compact, settings, compact.room(elements, halo, pitch))
 
 
 def _shrink(aperture: Aperture) -> tuple[Array, Array, Array, Array]:

@@ -108,9 +108,17 @@ class EigenspaceMinimumVariance(MinimumVariance):
         check_range("threshold", self.threshold, 0, 1)
 
     def _project(self, matrix: Array, vector: Array) -> Array:
-        values, basis = namespace(matrix).linalg.eigh(matrix)
-        leading = values >= self.threshold * values[..., -1:]
-        return (basis @ (basis.conj().mT @ vector[..., None] * leading[..., None]))[..., 0]
+        xp, tracked = namespace(matrix), getattr(matrix, "requires_grad", False)
+        values, basis = xp.linalg.eigh(matrix.detach() if tracked else matrix)
+        leading = xp.astype(values >= self.threshold * values[..., -1:], values.dtype)
+        coordinates = basis.conj().mT @ vector[..., None]
+        kept = coordinates * leading[..., None]
+        if tracked:
+            # eigh has no derivative where eigenvalues repeat, but the projector has: it moves only across the
+            # threshold. This term is zero, and carries that derivative.
+            crossing, gaps = (abs(part[..., None] - part[..., None, :]) for part in (leading, values))
+            kept = kept + (ratio(crossing, gaps) * (basis.conj().mT @ (matrix - matrix.detach()) @ basis)) @ coordinates
+        return (basis @ kept)[..., 0]
 
     def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
         plain = super().kernel(elements, halo, rows)

@@ -31,7 +31,7 @@ class Able(Method):
     card: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        expected = {}
+        expected: dict[str, tuple[int, ...]] = {}
         for index, shape in enumerate(self.network.shapes):
             expected |= {f"matrix_{index}": shape, f"bias_{index}": shape[1:]}
         if {name: tuple(values.shape) for name, values in self.weights.items()} != expected:
@@ -88,7 +88,11 @@ class Able(Method):
         return self.network.halo(rows_per_wavelength)
 
     def __call__(self, aperture: Aperture) -> Array:
-        return self.network.apply(self.layers, *self.network.prepare(aperture))
+        return self.finish(*self.network.prepare(aperture))
+
+    def finish(self, *prepared: Array) -> Array:
+        """The values, from what the network's `prepare` gave."""
+        return self.network.apply(self.layers, *prepared)
 
     def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
         return self.network.kernel(self.layers, elements, halo)

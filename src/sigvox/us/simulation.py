@@ -84,6 +84,7 @@ class _Model:
     def __init__(self, data: ChannelData, phantom: Phantom, bandwidth: float) -> None:
         probe, fc, fs, speed = data.probe, data.center_hz, data.sampling_hz, data.sound_speed_m_s
         self._data, self._receiver = data, Receiver(probe.positions_m, probe.normals, medium_of(probe, speed))
+        self._spreading = 1 if probe.kind == "matrix" else 0.5
         delays = data.transmits.delays_s(probe, speed)
         sigma_hz = bandwidth * fc / math.sqrt(8 * math.log(2))
         pulse_s = 4 / (2 * math.pi * sigma_hz)
@@ -100,7 +101,8 @@ class _Model:
         self._bins = np.arange(low, high + 1)
         check_bytes(40 * len(self._bins) * delays.size, "the simulation", "use fewer transmits or less depth")
         f = self._bins[:, None, None] * self._step_hz
-        pulse = np.exp(-(((f - fc) / sigma_hz) ** 2) / 2).astype(np.float32)
+        # Adding up the elements' wavelets integrates the pulse, which the second factor undoes.
+        pulse = (np.exp(-(((f - fc) / sigma_hz) ** 2) / 2) * (f / fc) ** self._spreading).astype(np.float32)
         self._firing = _phasor(f * np.nan_to_num(delays - self.start_s)) * pulse * ~np.isnan(delays)
 
     def spectrum(self, places_m: np.ndarray, amplitudes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -113,7 +115,7 @@ class _Model:
             ranges = np.maximum(np.linalg.norm(offsets, axis=2), wavelength)
             cosines = np.clip((offsets * probe.normals).sum(axis=2) / ranges, 0, 1)
             width = (probe.element_width_m or 0.9 * probe.pitch_m) / wavelength
-            spreading = (wavelength / ranges) ** (1 if probe.kind == "matrix" else 0.5)
+            spreading = (wavelength / ranges) ** self._spreading
             gains = (cosines * np.sinc(width * np.sqrt(1 - cosines**2)) * spreading).astype(np.float32)
             cycles = self._receiver.look(places_m[some])[0] * self._step_hz
             green, step = gains * _phasor(cycles * self._bins[0]), _phasor(cycles)

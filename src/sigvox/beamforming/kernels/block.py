@@ -13,7 +13,7 @@ from sigvox.core.jit import inline
 
 
 class Block(NamedTuple):
-    """A method kernel's argument: it fills out[start:stop] from `rows` rows of a strip.
+    """A method kernel's argument: it fills out[start:stop] from `rows` rows of a strip, from the image's `top`.
 
     samples and weights are (rows, pitch), and spans is (rows, 2): the elements outside a row's span are
     inactive in all its lanes. The samples are scaled to a peak near one; times `scale`, they are as recorded.
@@ -28,6 +28,7 @@ class Block(NamedTuple):
     elements: int
     pitch: int
     rows: int
+    top: int
     start: int
     stop: int
     halo: int
@@ -36,7 +37,7 @@ class Block(NamedTuple):
 
 BLOCK = types.NamedTuple(
     [lanes.Complexes, lanes.Reals, lanes.Ints, lanes.Complexes, lanes.Floats, lanes.Complexes]
-    + [types.intp] * 6
+    + [types.intp] * 7
     + [types.float64],
     Block,
 )

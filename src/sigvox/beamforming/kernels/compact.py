@@ -3,7 +3,7 @@
 import numpy as np
 
 from sigvox.beamforming.kernels.block import Block, row_of
-from sigvox.beamforming.kernels.dense import dense
+from sigvox.beamforming.kernels.dense import dense, relu
 from sigvox.beamforming.kernels.lanes import (
     as_reals,
     at,
@@ -55,9 +55,11 @@ _LEVELS = _SUM + 1  # the mean power, and the number of active elements
 _ROW = _LEVELS + 1
 
 
-def room(elements: int, halo: int, widest: int) -> int:
+def room(elements: int, halo: int, pitch: int) -> int:
     """The Complexes of scratch that the kernel needs."""
-    return (2 * halo + 1) * (_ROW + 4 * CELLS) + (CELLS + 4) * (CELLS + 2) + elements + 2 * widest + 64
+    return (
+        (2 * halo + 1) * (_ROW + 4 * CELLS) + (CELLS + 4) * (CELLS + 2) + elements + 2 * (pitch + CANDIDATES + FEATURES)
+    )
 
 
 @routine
@@ -151,7 +153,7 @@ def _level(share: Lanes) -> Lanes:
 def _describe(
     ring: Pointer, rows: int, own: Pointer, adapted: Lanes, unit: Lanes, present: int, features: Pointer
 ) -> None:
-    """All features but the last. `unit` is one over the total power of the rows, of which `present` are in the image."""
+    """All features but the last. `unit` is one over the total power of the `present` rows in the image."""
     centre, plain = fill(0.0), own[_SUM]
     for near in range(rows):
         centre += norm(ring[near * _ROW + _BEAM + SIDE_BEAMS])
@@ -172,14 +174,33 @@ def _describe(
     rest[3] = log(greater(imag(own[_LEVELS]), 1.0) * (1 / 64))
 
 
+@routine
+def _decide(block: Block, features: Pointer, candidates: Pointer, spare: Pointer, first: int, rows: int) -> None:
+    """Run the perceptron on two rows' features, and weight the candidates of `rows` of them."""
+    hidden, values = spare, at(spare, int(block.settings[3]))
+    for i in range(FEATURES):
+        hidden[i] = pair(features[i], features[FEATURES + i])
+    width, layer = dense(at(block.settings, 4), hidden, values)
+    for _ in range(int(block.settings[2]) - 1):
+        for i in range(width):
+            hidden[i] = relu(values[i])
+        width, layer = dense(layer, hidden, values)
+    for k in range(rows):
+        own, weights = at(candidates, k * CANDIDATES), at(as_reals(values), k)
+        total = own[0]
+        for i in range(CANDIDATES):
+            total = fma(own[i], pair(weights[2 * i], weights[2 * (CANDIDATES + i)]), total)
+        block.out[first + k] = total * exp(lesser(greater(weights[4 * CANDIDATES], -MOST_GAIN), MOST_GAIN))
+
+
 def compact(block: Block) -> None:
-    """settings holds the sub-aperture in cells, the loading, the number of layers, the widest, then the layers."""
-    size, widest, rows = int(block.settings[0]), int(block.settings[3]), 2 * block.halo + 1
-    ring = block.scratch
-    features = as_reals(at(ring, rows * _ROW))
-    spare = at(ring, rows * _ROW + widest)
+    """settings holds the sub-aperture in cells, the loading, the number of layers, their width, then the layers."""
+    size, rows = int(block.settings[0]), 2 * block.halo + 1
+    ring, candidates = block.scratch, at(block.scratch, rows * _ROW)
+    waiting, spare = as_reals(at(candidates, 2 * CANDIDATES)), at(candidates, 2 * CANDIDATES + FEATURES)
     for arriving in range(block.start - block.halo, block.stop + block.halo):
-        kept, row = at(ring, arriving % rows * _ROW), arriving - block.halo
+        # A row's slot follows its place in the image, so that sums run in one order whatever the tile.
+        kept, row = at(ring, (block.top + arriving) % rows * _ROW), arriving - block.halo
         if 0 <= arriving < block.rows:
             _digest(block, arriving, size, kept, spare)
         else:
@@ -187,23 +208,19 @@ def compact(block: Block) -> None:
                 kept[i] = zero()
         if row < block.start:
             continue
-        own, total = at(ring, row % rows * _ROW), fill(0.0)
+        own, total, slot = at(ring, (block.top + row) % rows * _ROW), fill(0.0), (row - block.start) % 2
         for near in range(rows):
             total += real(ring[near * _ROW + _LEVELS])
+        unit = divide(1.0, total)
         total *= CELLS - size + 1  # R is a sum over sub-apertures, and so is its level
         loading = total * (block.settings[1] * CELLS) / greater(imag(own[_LEVELS]), 1.0)
         adapted, sharpness = _adapt(ring, rows, own, size, loading, spare)
-        present = min(row + block.halo + 1, block.rows) - max(row - block.halo, 0)
-        _describe(ring, rows, own, adapted, divide(CELLS - size + 1, total), present, features)
-        features[FEATURES - 1] = _level(divide(1.0, sharpness * total))
 
-        values, others = features, at(features, widest)
-        width, layer = dense(at(block.settings, 4), values, others)
-        for _ in range(int(block.settings[2]) - 1):
-            for i in range(width):
-                values[i] = greater(others[i], 0.0)
-            width, layer = dense(layer, values, others)
-        out = fma(adapted, pair(others[0], others[CANDIDATES]), adapted)
+        features = at(waiting, slot * FEATURES)
+        _describe(ring, rows, own, adapted, unit, min(arriving + 1, block.rows) - max(row - block.halo, 0), features)
+        features[FEATURES - 1] = _level(divide(1.0, sharpness * total))
+        candidates[slot * CANDIDATES] = adapted
         for k in range(1, CANDIDATES):  # the sum follows the beams
-            out = fma(own[_BEAM + k - 1], pair(others[k], others[CANDIDATES + k]), out)
-        block.out[row] = out * exp(lesser(greater(others[2 * CANDIDATES], -MOST_GAIN), MOST_GAIN))
+            candidates[slot * CANDIDATES + k] = own[_BEAM + k - 1]
+        if slot or row == block.stop - 1:
+            _decide(block, waiting, candidates, spare, row - slot, slot + 1)

@@ -46,12 +46,13 @@ class Tile(NamedTuple):
     """Pixels in rows and columns, of which rows start to stop are wanted and the others are their halo.
 
     points is (3, rows, columns). arrivals, in samples, and strengths are (transmits, rows, columns).
-    The columns are a multiple of LANES.
+    The columns are a multiple of LANES. The first row is the image's row `top`.
     """
 
     points: np.ndarray
     arrivals: np.ndarray
     strengths: np.ndarray
+    top: int
     start: int
     stop: int
     halo: int

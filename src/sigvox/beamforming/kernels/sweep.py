@@ -209,6 +209,7 @@ def sweep(
                     strip.elements,
                     strip.pitch,
                     strip.rows,
+                    tile.top,
                     start,
                     stop,
                     tile.halo,

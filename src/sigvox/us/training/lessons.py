@@ -129,7 +129,7 @@ class Syllabus:
         whole = isinstance(self.network, Published)  # it learns from the compounded image
         waves = 1 if summed else len(data.transmits)
         count = max(2, apertures // (math.prod(TILE) * (waves if whole else 1)))
-        picks = [(k, t) for k in np.flatnonzero(odds) for t in ([None] if whole or summed else range(waves))]
+        picks = [(k, t) for k in np.flatnonzero(odds).tolist() for t in ([None] if whole or summed else range(waves))]
         shares = odds[[k for k, _ in picks]]
         picks = [picks[k] for k in rng.choice(len(picks), min(count, len(picks)), False, shares / shares.sum())]
         if whole and (top, None) not in picks and odds[top]:

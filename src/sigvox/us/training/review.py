@@ -26,7 +26,7 @@ def examine(model: Able, syllabus: Syllabus) -> tuple[Comparison, dict[str, Any]
     source = (syllabus.held_sources or syllabus.sources)[0]
     data, f_number, summed = syllabus.frame(source), syllabus.f_numbers[0], syllabus.modes[0]
     grid, methods = syllabus.grid_of(data), {"das": DelayAndSum(), "teacher": syllabus.teacher, "able": model}
-    options = {"f_number": f_number, "summed": summed}
+    options: dict[str, Any] = {"f_number": f_number, "summed": summed}
     comparison = compare(data, grid, methods, window=syllabus.window, threads=syllabus.threads, **options)
     das, teacher, able = (result.image.values[0].reshape(grid.shape[0], -1) for result in comparison.results.values())
     held = np.ones(das.shape, bool)

@@ -64,8 +64,8 @@ def train(
     from sigvox.learn.loop import fit, using_threads
     from sigvox.us.training import review, tasks
 
-    several = isinstance(scans, Sequence) and not isinstance(scans, str)
-    sources = [Source.of(partial(_open, scan)) for scan in (scans if several else [scans])]  # type: ignore[union-attr]
+    listed: Sequence[Scan] = scans if isinstance(scans, Sequence) and not isinstance(scans, str) else [scans]
+    sources = [Source.of(partial(_open, scan)) for scan in listed]
     if not sources:
         raise SigvoxError("there are no scans to train on")
     teacher = teacher if isinstance(teacher, Method) else Custom(teacher) if teacher else MinimumVariance()

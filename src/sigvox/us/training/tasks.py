@@ -71,7 +71,7 @@ class PixelTask(_Task):
     def _loss(self, pool: list[Tensor], rng: np.random.Generator) -> Tensor:
         (chosen,) = self._tensors([rng.integers(len(pool[0]), size=1024)])
         *inputs, targets = (part[chosen] for part in pool)
-        values = self.model.network.apply(self.model.layers, *inputs)
+        values = self.model.finish(*inputs)
         ours, theirs = power(values) + 1, power(targets) + 1
         errors = torch.log(ours / theirs) ** 2 / 4
         if self._coherent:
@@ -100,7 +100,7 @@ class ImageTask(_Task):
         samples, strengths, targets, brightest = pool[rng.integers(len(pool))]
         (others,) = self._tensors([rng.integers(len(targets), size=max(256, 6144 // samples.shape[1]))])
         chosen = torch.cat([brightest, others])
-        values = (self.model.network.apply(self.model.layers, samples[chosen]) * strengths[chosen]).sum(1)
+        values = (self.model.finish(samples[chosen]) * strengths[chosen]).sum(1)
         ours, theirs = (decibels(image.abs(), CLOSENESS_RANGE_DB) for image in (values, targets[chosen]))
         return ((ours - theirs) ** 2).mean()
 

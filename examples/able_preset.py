@@ -1,6 +1,7 @@
-"""Simulates the scans that the shipped ABLE preset is trained on: python examples/able_training_scans.py FOLDER.
+"""Makes the shipped ABLE preset: python examples/able_preset.py PICMUS_SCAN SCRATCH_FOLDER PRESET_FOLDER.
 
-Probes have 32 to 256 elements at 0.45 to 1.3 wavelengths. Phantoms hold speckle, round lesions and points.
+The simulated probes have 32 to 256 elements at 0.45 to 1.3 wavelengths. The phantoms hold speckle, round
+lesions and points.
 """
 
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sigvox import us
+from sigvox.core.progress import bar
 
 COUNT = 64
 
@@ -52,6 +54,23 @@ def scan(seed):
     return replace(data, samples=data.samples * gains).with_sound_speed(1540 * rng.normal(1, 0.012))
 
 
+def grid(data):
+    """Half a wavelength mostly, and otherwise from a fifth to a whole one."""
+    share = np.random.default_rng(round(data.center_hz)).choice([0.5, 0.5, 0.5, 0.5, 0.2, 0.33, 1.0])
+    return us.default_grid(data, spacing_m=share * data.wavelength_m)
+
+
+def main(picmus, scratch, folder):
+    paths = [Path(scratch) / f"simulated_{seed:02}.uff" for seed in range(COUNT)]
+    for seed, path in enumerate(paths):
+        if not path.exists():
+            us.save(scan(seed), path)
+    command = "python examples/able_preset.py PICMUS_SCAN SCRATCH_FOLDER PRESET_FOLDER"
+    with bar("Training") as progress:
+        # The one real scan is listed four times, so that it is drawn from more often.
+        model = us.train([picmus] * 4 + paths, folder, grid=grid, steps=45000, command=command, progress=progress)
+    print(model.card["scores"])
+
+
 if __name__ == "__main__":
-    for index in range(COUNT):
-        us.save(scan(index), Path(sys.argv[1]) / f"simulated_{index:02}.uff")
+    main(*sys.argv[1:])
