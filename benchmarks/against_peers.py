@@ -12,14 +12,13 @@ import venv
 from pathlib import Path
 
 import numpy as np
-from jobs import JOBS, best_time, machine
+from jobs import JOBS, best_time, machine, named, row
 
 from sigvox import us
-from sigvox.us.methods import named_methods
 
 PEERS = {"vbeam": "vbeam==1.0.10", "zea": "zea==0.1.8"}
-PEER_TRANSMITS = {"mv": 1}
-"""The peer is timed on this many transmits and scaled up, as the whole job would take most of an hour."""
+PEER_TRANSMITS = {"mv": 1, "able": 8, "published": 8}
+"""The peer is timed on at most this many transmits and scaled up, as a whole job would take minutes to an hour."""
 
 
 def interpreter(folder, peer):
@@ -60,27 +59,20 @@ def agreement(ours, theirs):
 
 def compare(folder, name, label):
     job, peer = JOBS[name], "vbeam" if label == "das" else "zea"
-    (method,) = named_methods([label]).values()
+    method, learned = named(label, len(job.probe)), label in ("able", "published")
     whole, part = job.data(), job.data(PEER_TRANSMITS.get(label))
     image = us.beamform(part, job.grid, method, f_number=job.f_number).values[0]
     ours = best_time(lambda: us.beamform(whole, job.grid, method, f_number=job.f_number))
-    theirs, seconds = run_peer(interpreter(folder, peer), peer, label, job, part)
+    theirs, seconds = run_peer(interpreter(folder, peer), peer, "able" if learned else label, job, part)
     seconds *= len(whole.transmits) / len(part.transmits)
-    cells = (
-        name,
-        label,
-        f"{ours:.3g}",
-        f"{peer} {seconds:.3g}",
-        f"{seconds / ours:.0f}x",
-        f"{agreement(image, theirs):.3f}",
-    )
-    print("|", " | ".join(cells), "|", flush=True)
+    same = "" if learned else f"{agreement(image, theirs):.2f}"  # zea's network has random weights
+    row(name, label, f"{ours:.3g}", f"{peer} {seconds:.3g}", f"{seconds / ours:.1f}x", same)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", default=list(JOBS), choices=JOBS)
-    parser.add_argument("--methods", nargs="+", default=["das", "cf", "gcf", "dmas", "mv"])
+    parser.add_argument("--methods", nargs="+", default=["das", "cf", "gcf", "dmas", "mv", "able", "published"])
     parser.add_argument("--peers", type=Path, default=Path(__file__).parents[1] / ".peers")
     options = parser.parse_args()
     print(f"{machine()}\n\n| Job | Method | sigvox (s) | Peer (s) | Ratio | Correlation |\n|---|---|---|---|---|---|")

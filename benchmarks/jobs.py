@@ -2,13 +2,16 @@
 
 import os
 import platform
+import shutil
 import time
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from sigvox import Grid, us
+from sigvox.us.methods import named_methods
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Job:
     f_number: float = 0.0
 
     def data(self, transmits=None):
-        angles = np.linspace(-0.28, 0.28, self.transmits)[: transmits or self.transmits]
+        angles = np.linspace(-0.28, 0.28, self.transmits)[:transmits]
         shape = (1, len(angles), len(self.probe), self.samples, 2)
         samples = np.random.default_rng(0).standard_normal(shape, np.float32).view(np.complex64)[..., 0]
         return us.ChannelData(samples, self.probe, us.Transmits.steered(angles), self.sampling_hz, self.center_hz, 1540)
@@ -44,6 +47,11 @@ JOBS = {
 }
 
 
+def named(name, elements=128):
+    """A method by its short name. "published" is that ABLE network, whose time does not depend on its weights."""
+    return us.Able.untrained(us.Published(elements)) if name == "published" else named_methods([name])[name]
+
+
 def best_time(run, budget_s=3.0):
     """The best of up to ten runs. The caller warms up."""
     times = []
@@ -59,3 +67,17 @@ def machine():
     name = next((line.split(":")[1].strip() for line in info.splitlines() if "model name" in line), platform.machine())
     vectors = "AVX-512" if "avx512f" in info else "AVX2" if "avx2" in info else "no AVX2"
     return f"{name}, {os.cpu_count()} cores, {vectors}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def real_scan(data_folder, name, scratch):
+    """One of the real scans, through its shipped description if it needs one."""
+    source = Path(data_folder).resolve() / "us" / name
+    if name == "must_disk":
+        return us.load(source / "PWI_disk.mat")
+    folder = shutil.copytree(source, Path(scratch, name), copy_function=shutil.copyfile)
+    folder.chmod(0o700)
+    return us.load(shutil.copy(files("sigvox.us") / "descriptions" / f"{name}.toml", folder))

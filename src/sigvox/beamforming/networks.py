@@ -13,7 +13,7 @@ from sigvox.beamforming.aperture import Aperture
 from sigvox.beamforming.kernels import compact, dense
 from sigvox.beamforming.kernels.compact import CANDIDATES, CELLS, FEATURES, FLOOR, MOST_GAIN, SIDE_BEAMS, STEERING
 from sigvox.beamforming.methods import Kernel
-from sigvox.core.arrays import Array, like, namespace, power, ratio, to_numpy
+from sigvox.core.arrays import Array, like, linalg, namespace, power, ratio, to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_range
 
@@ -163,7 +163,7 @@ class Compact:
         matrix = matrix + like(np.eye(size), cells) * loading[..., None]
         shares = window[..., :shifts] * window[..., size - 1 :]
         mean = (hankel * ratio(shares, shares.sum(-1)[..., None])[..., None]).sum(-2)
-        solved = xp.linalg.solve(matrix, xp.ones_like(mean)[..., None])[..., 0]
+        solved = linalg("solve", matrix, xp.ones_like(mean)[..., None])[..., 0]
         sharpness = solved.real.sum(-1)[..., None]
         return (solved.conj() * mean).sum(-1)[..., None] / sharpness, sharpness
 

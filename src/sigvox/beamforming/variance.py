@@ -9,7 +9,7 @@ import numpy as np
 from sigvox.beamforming.aperture import Aperture
 from sigvox.beamforming.kernels import eigenspace, variance
 from sigvox.beamforming.methods import Kernel, Method
-from sigvox.core.arrays import Array, namespace, ratio
+from sigvox.core.arrays import Array, linalg, namespace, ratio
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_range
 
@@ -82,7 +82,7 @@ class MinimumVariance(Method):
 
     def __call__(self, aperture: Aperture) -> Array:
         matrix, ones, mean = self._covariance(aperture)
-        solved = namespace(matrix).linalg.solve(matrix, ones[..., None])[..., 0]
+        solved = linalg("solve", matrix, ones[..., None])[..., 0]
         return (self._project(matrix, solved).conj() * mean).sum(-1) / (solved * ones).sum(-1).real
 
     def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
@@ -109,7 +109,7 @@ class EigenspaceMinimumVariance(MinimumVariance):
 
     def _project(self, matrix: Array, vector: Array) -> Array:
         xp, tracked = namespace(matrix), getattr(matrix, "requires_grad", False)
-        values, basis = xp.linalg.eigh(matrix.detach() if tracked else matrix)
+        values, basis = linalg("eigh", matrix.detach() if tracked else matrix)
         leading = xp.astype(values >= self.threshold * values[..., -1:], values.dtype)
         coordinates = basis.conj().mT @ vector[..., None]
         kept = coordinates * leading[..., None]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Pair = tuple[float, float] | None
 _CHOICE = "counted from 0: 3, or 0,2,5, or 0:32, or ::4"
 
-DynamicRange = Annotated[float, Option(metavar="DB", help="The range of levels shown.")]
+DynamicRange = Annotated[float, Option(metavar="DB", min=1, max=300, help="The range of levels shown.")]
 
 
 def choice(text: str | None, option: str) -> slice | list[int]:

@@ -36,7 +36,7 @@ def write(path: PathLike, title: str, sections: Sequence[Section]) -> None:
 def cell(value: object) -> str:
     if isinstance(value, float):
         return "n/a" if math.isnan(value) else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return str(value)
+    return ", ".join(map(cell, value)) if isinstance(value, list) else "" if value is None else str(value)
 
 
 def _png(figure: Figure) -> str:

@@ -24,7 +24,7 @@ from sigvox.us.measure import measure_cyst, measure_point
 from sigvox.us.outputs import save_doppler, save_image
 from sigvox.us.phantoms import Phantom
 from sigvox.us.probe import Lens, Probe
-from sigvox.us.setups import sequence
+from sigvox.us.setups import Setup, sequence
 from sigvox.us.simulation import simulate
 from sigvox.us.sound_speed import find_sound_speed
 from sigvox.us.training import train
@@ -48,6 +48,7 @@ __all__ = [
     "Phantom",
     "Probe",
     "Published",
+    "Setup",
     "Transmits",
     "beamform",
     "bmode",

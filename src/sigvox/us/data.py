@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_torch_array
 from numpy.typing import ArrayLike
 
-from sigvox.core.arrays import Array, to_numpy
+from sigvox.core.arrays import Array, is_tensor, to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
 from sigvox.core.limits import check_bytes, check_range
@@ -54,13 +53,13 @@ class ChannelData:
         def put(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
-        if not (isinstance(self.samples, Frames) or is_torch_array(self.samples)):
+        if not (isinstance(self.samples, Frames) or is_tensor(self.samples)):
             put("samples", np.asarray(self.samples))
         self._check_samples()
         put("sampling_hz", check_range("sampling_hz", self.sampling_hz, 1e4, 1e10, "Hz"))
         put("center_hz", check_range("center_hz", self.center_hz, 1e4, 1e9, "Hz"))
         speed: Any = self.sound_speed_m_s
-        tensor = is_torch_array(speed)
+        tensor = is_tensor(speed)
         number = check_range("sound_speed_m_s", speed.item() if tensor else speed, *SOUND_SPEEDS_M_S, "m/s")
         put("sound_speed_m_s", speed if tensor else number)
         put("pulse_peak_s", check_range("pulse_peak_s", self.pulse_peak_s, -1e-3, 1e-3, "s"))
@@ -84,7 +83,7 @@ class ChannelData:
 
     def _check_samples(self) -> None:
         shape, expected = tuple(self.samples.shape), (len(self.transmits), len(self.probe))
-        if not is_torch_array(self.samples) and np.dtype(self.samples.dtype).kind not in "iufc":
+        if not is_tensor(self.samples) and np.dtype(self.samples.dtype).kind not in "iufc":
             raise SigvoxError(f"the samples are {self.samples.dtype}, not numbers")
         if len(shape) != 4 or shape[1:3] != expected:
             raise SigvoxError(
@@ -126,7 +125,7 @@ class ChannelData:
 
     @property
     def is_iq(self) -> bool:
-        return self.samples.is_complex() if is_torch_array(self.samples) else np.iscomplexobj(self.samples)
+        return self.samples.is_complex() if is_tensor(self.samples) else np.iscomplexobj(self.samples)
 
     @property
     def frame_count(self) -> int:

@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_torch_array
 
-from sigvox.core.arrays import Array, like, namespace
+from sigvox.core.arrays import Array, is_tensor, like, namespace
 from sigvox.core.errors import SigvoxError
 from sigvox.core.parallel import thread_pool
 from sigvox.us.data import ChannelData
@@ -83,9 +82,9 @@ class Demodulator:
 
         for frames in self.batches(pixels):
             given = self.data.samples[frames]
-            double = is_torch_array(given) and given.dtype in (torch.float64, torch.complex128)
+            double = is_tensor(given) and given.dtype in (torch.float64, torch.complex128)
             kind = (torch.complex64, torch.complex128) if self.data.is_iq else (torch.float32, torch.float64)
-            if not is_torch_array(given):
+            if not is_tensor(given):
                 given = torch.from_numpy(np.array(given, np.complex64 if self.data.is_iq else np.float32))
             samples = given.to(device, kind[double])
             if self.data.receiving is not None:

@@ -7,13 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_torch_array
 
 from sigvox.beamforming.aperture import WINDOWS, Medium, Receiver
 from sigvox.beamforming.compiled import Compiled
 from sigvox.beamforming.job import Job
 from sigvox.beamforming.methods import Custom, DelayAndSum, Method
-from sigvox.core.arrays import Array, namespace, to_numpy
+from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.devices import find_device
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames, spool
@@ -64,7 +63,7 @@ def beamform(
     demodulator = Demodulator(data)
     aperture: dict[str, Any] = {"f_number": f_number, "window": window, "summed": summed, "steered": steered}
     job = plan(demodulator, grid, method, **aperture)
-    tensors = [x for x in (data.samples, data.sound_speed_m_s, *job.method.parameters()) if is_torch_array(x)]
+    tensors = [x for x in (data.samples, data.sound_speed_m_s, *job.method.parameters()) if is_tensor(x)]
     if tensors or device not in (None, "cpu"):
         place = find_device(device or tensors[0].device)
         from sigvox.beamforming import tensors as engine

@@ -17,6 +17,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
+NO_DENORMALS = 0x9FC0
+"""The `float_mode` that takes denormals for zero. Some CPUs are 100 times slower on them."""
 
 intrinsic: Any = extending.intrinsic
 
@@ -266,14 +268,15 @@ def call(_: Any, address: Any, argument: Any) -> Any:
 
 
 @intrinsic
-def flush_denormals(_: Any) -> Any:
-    """For the rest of this thread's life, treat denormals as zero: x86 takes up to 100 times longer on them."""
+def float_mode(_: Any, mode: Any) -> Any:
+    """Set x86's floating-point control word for this thread, and return the old one. Other CPUs need nothing."""
 
     def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        old, new = cgutils.alloca_once_value(b, values[0]), cgutils.alloca_once_value(b, values[0])
         if platform.machine().lower() in ("x86_64", "amd64"):
-            word = cgutils.alloca_once_value(b, _I32(0x9FC0))  # the default MXCSR, with FTZ and DAZ
-            kind = ir.FunctionType(ir.VoidType(), [word.type])
-            b.call(cgutils.get_or_insert_function(b.module, kind, "llvm.x86.sse.ldmxcsr"), [word])
-        return context.get_dummy_value()
+            for name, word in (("stmxcsr", old), ("ldmxcsr", new)):
+                kind = ir.FunctionType(ir.VoidType(), [word.type])
+                b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.x86.sse.{name}"), [word])
+        return b.load(old)
 
-    return types.void(), lower
+    return types.int32(types.int32), lower

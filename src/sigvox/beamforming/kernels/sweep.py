@@ -10,6 +10,7 @@ import numpy as np
 from sigvox.beamforming.kernels.block import Block
 from sigvox.beamforming.kernels.lanes import (
     LANES,
+    NO_DENORMALS,
     accumulate,
     as_complexes,
     as_floats,
@@ -17,7 +18,7 @@ from sigvox.beamforming.kernels.lanes import (
     call,
     every,
     fill,
-    flush_denormals,
+    float_mode,
     fma,
     greater,
     lesser,
@@ -158,7 +159,7 @@ def delay_and_sum(
     image: np.ndarray,
 ) -> None:
     """Add the weighted sum over `transmits` and elements to the image. The traces peak near `scale`."""
-    flush_denormals()
+    mode = float_mode(NO_DENORMALS)
     strip = carve(memory, image.shape[1], traces.shape[2], traces.shape[3])
     for column in range(0, image.shape[2], LANES):
         look(strip, geometry, tile, column, 1 / scale, True)
@@ -170,6 +171,7 @@ def delay_and_sum(
                     _add_wave(strip, wave, strip.out, 0, strip.phases, strip.rows)
                     for row in range(wave.first, wave.last):
                         _add(image, frame, row, column, strip.out[row] * strip.factors[row] * scale)
+    float_mode(mode)
 
 
 @kernel
@@ -187,7 +189,7 @@ def sweep(
     scratch: np.ndarray,
 ) -> None:
     """Add what the `method` at an address makes of each transmit, or of their sum, to the image."""
-    flush_denormals()
+    mode = float_mode(NO_DENORMALS)
     strip, cycles = carve(memory, image.shape[1], traces.shape[2], traces.shape[3]), geometry.cycles_per_sample
     _clear(strip.samples, strip.rows * strip.pitch)  # an idle element's sample gets a weight of zero, so must be finite
     for column in range(0, image.shape[2], LANES):
@@ -219,6 +221,7 @@ def sweep(
                 for row in range(start, stop):
                     strength = fill(1.0) if summed else pixels(tile.strengths, t, row, column)
                     _add(image, frame, row, column, strip.out[row] * strength * scale)
+    float_mode(mode)
 
 
 @kernel
