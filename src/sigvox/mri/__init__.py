@@ -1,0 +1,1 @@
+"""MRI: calibrationless reconstruction of undersampled multi-coil k-space."""
