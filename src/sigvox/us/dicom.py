@@ -1,9 +1,8 @@
 """B-mode as a calibrated DICOM ultrasound image."""
 
-from datetime import datetime
-
 import numpy as np
 
+from sigvox.core.dicom import decimals, new_image
 from sigvox.core.errors import SigvoxError, require
 from sigvox.core.files import PathLike, atomic
 from sigvox.core.image import Image
@@ -11,11 +10,6 @@ from sigvox.core.limits import check_bytes
 from sigvox.us.bmode import grey_levels
 
 _CENTIMETRES = 3
-_EMPTY = (
-    "PatientName PatientID PatientBirthDate PatientSex ReferringPhysicianName StudyID AccessionNumber "
-    "PatientOrientation Laterality"
-)
-"""The standard wants these present. A raw scan does not say who was scanned."""
 
 
 def save(decibels: Image, path: PathLike, dynamic_range_db: float, frame_rate_hz: float | None) -> None:
@@ -40,20 +34,10 @@ def save(decibels: Image, path: PathLike, dynamic_range_db: float, frame_rate_hz
         setattr(region, f"ReferencePixel{letter}0", pixel)
         setattr(region, f"ReferencePixelPhysicalValue{letter}", (start_m + pixel * step_m) * 100)
 
-    file, uid, now = pydicom.Dataset(), pydicom.uid, datetime.now()
-    file.file_meta = pydicom.dataset.FileMetaDataset()
-    file.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    file.SOPClassUID = uid.UltrasoundMultiFrameImageStorage if frames > 1 else uid.UltrasoundImageStorage
-    file.StudyInstanceUID, file.SeriesInstanceUID = uid.generate_uid(None), uid.generate_uid(None)
-    for keyword in _EMPTY.split():
-        setattr(file, keyword, "")
-    file.StudyDate = file.ContentDate = now.strftime("%Y%m%d")
-    file.StudyTime = file.ContentTime = now.strftime("%H%M%S")
-    file.Modality, file.Manufacturer, file.ImageType = "US", "sigvox", ["DERIVED", "SECONDARY"]
-    file.SeriesNumber = file.InstanceNumber = 1
-    file.BurnedInAnnotation = "NO"
+    storage = "UltrasoundMultiFrameImageStorage" if frames > 1 else "UltrasoundImageStorage"
+    file = new_image("US", storage, empty=["PatientOrientation"])
     file.SequenceOfUltrasoundRegions = [region]
-    file.PixelSpacing = [f"{step_m * 1e3:.8g}"] * 2  # many viewers ignore regions
+    file.PixelSpacing = decimals([step_m * 1e3] * 2)  # many viewers ignore regions
     pixels = np.stack([grey_levels(frame, dynamic_range_db) for frame in raster.values])
     file.set_pixel_data(pixels if frames > 1 else pixels[0], "MONOCHROME2", 8)
     if frames > 1:

@@ -1,0 +1,91 @@
+"""Finding a file's format from its content, and handing it to that format's reader."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sigvox.core.arrayfile import ArrayFile, blame, sniff
+from sigvox.core.errors import SigvoxError
+from sigvox.core.files import PathLike
+from sigvox.core.frames import Frames
+from sigvox.mri.data import KSpace
+from sigvox.mri.formats import bare, calgary, cfl, fastmri, ismrmrd, masks, npz, twix
+
+_READERS = (npz, fastmri, calgary, ismrmrd)
+_EAGER_BYTES = 128 * 2**20
+
+
+def load(
+    path: PathLike,
+    *,
+    key: str | None = None,
+    axes: str | None = None,
+    domain: str | None = None,
+    mask: np.ndarray | PathLike | None = None,
+    lazy: bool = False,
+) -> KSpace:
+    """Open a BART, fastMRI, Calgary-Campinas, ISMRMRD or Siemens twix file, or a bare array.
+
+    `key`, `axes` (such as "y,x,coil") and `domain` ("kspace" or "image") say what a bare array does not.
+    `mask` narrows what counts as sampled, and leaves the samples as they are. Samples stay in the file as
+    `Frames` if they take over 128 MB, or if `lazy`.
+    """
+    path = Path(path)
+    # Absurd values in a damaged file overflow on their way to the checks that reject them.
+    with blame(path), np.errstate(all="ignore"):
+        data, lines_are_rows = _read(path, key, axes, domain)
+        eager = not lazy and data.samples.nbytes <= _EAGER_BYTES
+        samples = np.asarray(data.samples) if eager else _blamed(data.samples, path)
+        data = replace(data, samples=samples, files=data.files or (path,))
+    return data if mask is None else masks.apply(data, mask, lines_are_rows=lines_are_rows)
+
+
+def recognises(path: PathLike) -> bool:
+    """Whether a file is clearly MRI. A bare array is not, nor is a file that cannot be opened."""
+    path = Path(path)
+    try:
+        with blame(path):
+            if cfl.recognises(path):
+                return True
+            if (kind := sniff(path)) not in ("hdf5", "npz"):
+                return kind is None and twix.recognises(path)
+            with ArrayFile(path).held() as file:
+                return any(reader.recognises(file) for reader in _READERS)
+    except SigvoxError:
+        return False
+
+
+def _read(path: Path, key: str | None, axes: str | None, domain: str | None) -> tuple[KSpace, bool]:
+    """The scan, and whether its phase-encoding lines are known to be rows."""
+    overridden = bool(key or axes or domain not in (None, "kspace"))
+    if cfl.recognises(path):
+        if key:
+            raise SigvoxError("holds one array, so --key does not apply")
+        return cfl.read(path, axes, domain), False
+    if sniff(path) is None:
+        if not twix.recognises(path):
+            raise SigvoxError(
+                "is not a scan that sigvox can read: it opens BART (.cfl with its .hdr), fastMRI, Calgary-Campinas,"
+                " ISMRMRD and Siemens twix files, and arrays in .mat, .npy, .npz and HDF5"
+            )
+        if overridden:
+            raise SigvoxError("describes itself, so --key, --axes and --domain do not apply")
+        return twix.read(path), True
+    with ArrayFile(path).held() as file:
+        reader = next((reader for reader in _READERS if reader.recognises(file)), None)
+        if reader is ismrmrd and overridden and not key:
+            raise SigvoxError("describes itself, so --axes and --domain apply only to an array named with --key")
+        if reader is None or overridden:
+            return bare.read(file, key, axes, domain), False
+        return reader.read(file), reader is ismrmrd
+
+
+def _blamed(samples: np.ndarray | Frames, path: Path) -> Frames:
+    """Damage that shows only when a problem is read still names the file."""
+
+    def read(index: int) -> np.ndarray:
+        with blame(path), np.errstate(all="ignore"):
+            return samples[index]
+
+    return Frames(read, samples.shape, samples.dtype)
