@@ -1,5 +1,7 @@
 """fastMRI and M4Raw: `kspace` is (slice, coil, readout, phase), beside an ISMRMRD header."""
 
+from typing import Any
+
 import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile
@@ -32,7 +34,7 @@ def read(file: ArrayFile) -> KSpace:
     def stored(index: int) -> np.ndarray:
         return file.read("kspace", (index,)).reshape(coils, rows, columns)
 
-    sampled = stored(slices // 2).any(0)
+    sampled: Any = stored(slices // 2).any(0)
     lines, given = sampled.any(0), None
     span = _span(lines, phase)
     if file.has("mask"):

@@ -21,8 +21,8 @@ _WITHIN = ("read", "coil", "y", "x", "average", "ri")
 """The axes of one image or volume. Any other name is an axis of the stack."""
 _NAMES = (*_WITHIN, "z", "slice", "echo", "time", "set")
 _ALIASES = {"coils": "coil", "c": "coil", "kx": "x", "ky": "y", "kz": "z", "readout": "read", "slices": "slice"}
-_ROUNDING = 2e-6
-"""Of the root mean square: what single precision leaves where an image's k-space was zero."""
+_ROUNDING = 2e-7
+"""Of the peak: what single precision leaves where an image's k-space was zero."""
 
 
 def parse_axes(text: str, shape: Sequence[int]) -> list[str]:
@@ -137,7 +137,7 @@ def _fetch(entry: Entry, names: Sequence[str], place: Mapping[str, int]) -> np.n
 
 
 def _along_readout(volume: np.ndarray) -> np.ndarray:
-    sampled = volume.any(1)
+    sampled = np.asarray(volume.any(1))
     expected = sampled.any((1, 2)).sum() * sampled.any(0).sum()
     if sampled.sum() < 0.9 * expected:  # integer data has a few zeros by chance
         raise SigvoxError("is undersampled along its readout, so it does not split into 2-D problems: check --axes")
@@ -147,4 +147,4 @@ def _along_readout(volume: np.ndarray) -> np.ndarray:
 def _without_rounding(kspace: np.ndarray) -> np.ndarray:
     """Zero-filled images get their gaps back."""
     power = np.square(np.abs(kspace), dtype=float).sum(1, keepdims=True)
-    return np.where(power < _ROUNDING**2 * power.mean((2, 3), keepdims=True), 0, kspace)
+    return np.where(power < _ROUNDING**2 * power.max((2, 3), keepdims=True), 0, kspace)
