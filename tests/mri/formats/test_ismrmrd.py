@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -91,3 +92,23 @@ def test_other_trajectories_and_noise_scans_are_refused(kit, kspace):
         load(kit.raw(kit.header(*PLAIN, trajectory="radial"), [kit.readout(kspace[:, 0])]))
     with pytest.raises(SigvoxError, match="no imaging readouts"):
         load(kit.raw(kit.header(*PLAIN), [kit.readout(kspace[:, 0], flags=["NOISE_MEASUREMENT"])]))
+
+
+def test_a_compressed_table_reads_the_same(kit, kspace):
+    path = kit.raw(kit.header(*PLAIN), (kit.readout(kspace[:, y], y) for y in range(20)))
+    with h5py.File(path, "r+") as file:
+        records = file["dataset"].pop("data")[:]
+        file["dataset"].create_dataset("data", data=records, compression="gzip")
+    assert_array_equal(load(path).samples[0], kspace)
+
+
+def test_a_damaged_length_is_refused_before_it_is_allocated(kit, kspace):
+    path = kit.raw(kit.header(*PLAIN), (kit.readout(kspace[:, y], y) for y in range(20)))
+    with h5py.File(path) as file:
+        records = file["dataset/data"]
+        at = records.id.get_chunk_info(0).byte_offset + records.dtype.fields["data"][1]
+    with path.open("r+b") as stream:
+        stream.seek(at + 3)
+        stream.write(b"\x70")
+    with pytest.raises(SigvoxError, match="more samples than the file holds"):
+        load(path)

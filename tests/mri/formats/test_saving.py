@@ -112,24 +112,7 @@ def test_results_in_each_format(data, kit, tmp_path):
     with np.load(tmp_path / "a.npz") as file:
         assert {"kspace", "phase", "rank", "singular_values", "sensitivities", "support", "affine_m"} <= {*file}
         assert_array_equal(file["image"], result.image)
-    assert (tmp_path / "a.hdr").read_text().split()[2:] == [
-        "18",
-        "16",
-        "1",
-        "1",
-        "1",
-        "2",
-        "1",
-        "1",
-        "1",
-        "1",
-        "1",
-        "1",
-        "1",
-        "3",
-        "1",
-        "1",
-    ]
+    assert (tmp_path / "a.hdr").read_text() == "# Dimensions\n18 16 1 1 1 2 1 1 1 1 1 1 1 3 1 1\n"
     combined = np.fromfile(tmp_path / "a.cfl", "<c8").reshape((18, 16, 2, 3), order="F").transpose(2, 3, 0, 1)
     assert_allclose(combined, result.image * np.exp(1j * result.phase), atol=1e-5)
     assert_allclose(nibabel.load(tmp_path / "a.nii").get_fdata().T, result.phase, atol=1e-6)

@@ -1,5 +1,7 @@
 """ISMRMRD: an XML header and a table of readouts in HDF5, read in bulk with h5py."""
 
+from typing import Any
+
 import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile, blame
@@ -13,6 +15,7 @@ _NOISE, _CALIBRATION, _ALSO_IMAGING, _REVERSED = 19, 20, 21, 22
 _NOT_IMAGING = (_NOISE, 23, 24, 26, 27, 28, 29, 30, 31)
 """Navigators, phase correction, feedback, dummy scans, coil correction and phase stabilisation."""
 _OUTER = ("repetition", "set", "phase", "contrast")
+_BATCH = 512
 
 
 def recognises(file: ArrayFile) -> bool:
@@ -29,11 +32,11 @@ def read(file: ArrayFile) -> KSpace:
     encoding = from_xml(file.text(f"{group}/xml"))
     check_bytes(file.entry(key).size * file.entry(key).dtype.itemsize, "the list of readouts", "split the scan")
     with h5py.File(path, "r") as handle:
-        heads = handle[key].fields("head")[:]
+        heads = _heads(handle[key], path.stat().st_size)
 
     def fetch(rows: np.ndarray) -> list[np.ndarray]:
         with blame(file.path), h5py.File(path, "r") as handle:
-            found = handle[key].fields("data")[rows["source"]]
+            found = handle[key][rows["source"]]["data"]
             shapes = zip(rows["coils"], rows["samples"], strict=True)
             return [
                 np.asarray(values, np.float32).view(np.complex64).reshape(shape)
@@ -49,6 +52,23 @@ def _group(file: ArrayFile) -> str | None:
     """The group is usually `dataset`, but a writer may choose its name."""
     names = sorted(file.children(), key=lambda name: name != "dataset")[:16] if file.kind == "hdf5" else []
     return next((name for name in names if file.has(f"{name}/xml")), None)
+
+
+def _heads(records: Any, file_bytes: int) -> np.ndarray:
+    """Every readout's header. Asked for that field alone, h5py reads all the samples too and never frees them."""
+    fields, size = records.dtype.fields, records.dtype.itemsize
+    plain = records.chunks and not records.id.get_create_plist().get_nfilters()
+    if not plain or records.id.get_chunk_info(0).size != size * records.chunks[0]:
+        return np.concatenate([records[at : at + _BATCH]["head"].copy() for at in range(0, len(records), _BATCH)])
+    # On disk, an array of variable length is a reference that starts with its length.
+    formats = {"head": fields["head"][0], "traj": "<u4", "data": "<u4"}
+    offsets = [fields[name][1] for name in formats]
+    layout = np.dtype({"names": [*formats], "formats": [*formats.values()], "offsets": offsets, "itemsize": size})
+    chunks = (records.id.read_direct_chunk((at,))[1] for at in range(0, len(records), records.chunks[0]))
+    stored = np.frombuffer(b"".join(chunks), layout)[: len(records)]
+    if 4 * (stored["traj"].sum(dtype=int) + stored["data"].sum(dtype=int)) > file_bytes:  # HDF5 would allocate it all
+        raise SigvoxError("is damaged: its readouts claim more samples than the file holds")
+    return stored["head"]
 
 
 def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:
