@@ -31,3 +31,9 @@ def described(scans, tmp_path_factory):
         return description
 
     return place
+
+
+@pytest.fixture(scope="session")
+def brains(scans):
+    """The folder of real MRI scans, which are not part of the repository."""
+    return scans.parent / "mri"

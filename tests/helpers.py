@@ -1,5 +1,7 @@
 """Scans for tests, made with no help from the code under test."""
 
+import json
+
 import numpy as np
 
 from sigvox import Grid, us
@@ -63,3 +65,9 @@ def methods(elements=24):
         "compact": shaken(us.Compact()),
         "published": shaken(us.Published(elements, latent=10)),
     }
+
+
+def result(run, line):
+    code, out, err = run(f"{line} --json")
+    assert code == 0, err
+    return json.loads(out)

@@ -3,6 +3,8 @@
 import inspect
 import json
 import math
+import shlex
+import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
@@ -32,6 +34,10 @@ def group(summary: str) -> typer.Typer:
 
 def output(text: str) -> Any:
     return Option("-o", "--output", help=text)
+
+
+def command_line() -> str:
+    return shlex.join(["sigvox", *sys.argv[1:]])
 
 
 def scaled(value: Any, unit: float) -> Any:

@@ -2,13 +2,14 @@
 
 import logging
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from sigvox.cli import us
+from sigvox.cli import mri, us
 from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
 from sigvox.cli.us_options import Scan
 from sigvox.core.errors import SigvoxError
@@ -17,23 +18,23 @@ from sigvox.core.progress import bar
 
 app = group("From a scanner's raw signal to an image and a measurement. Try: sigvox demo -o demo")
 app.add_typer(us.app, name="us")
+app.add_typer(mri.app, name="mri")
+_DEMOS = {"us": "sigvox.us.demo", "mri": "sigvox.mri.comparison"}
 
 
 @app.command()
 def demo(
-    field: Annotated[str, Argument(help="The field to show: us.")] = "us",
+    field: Annotated[str, Argument(help="The field to show: us or mri.")] = "us",
     folder: Annotated[Path, output("The folder for report.html.")] = Path("demo"),
     seed: Seed = 0,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Write a report from a simulated phantom, with no network."""
-    if field != "us":
-        raise SigvoxError(f"there is no demo '{field}': choose from us")
-    from sigvox.us.demo import demo as run_demo
-
-    with bar("Simulating and beamforming") as progress:
-        path = run_demo(folder, seed=seed, threads=threads, progress=progress)
+    if field not in _DEMOS:
+        raise SigvoxError(f"there is no demo '{field}': choose from {', '.join(_DEMOS)}")
+    with bar("Simulating and reconstructing") as progress:
+        path = import_module(_DEMOS[field]).demo(folder, seed=seed, threads=threads, progress=progress)
     report(as_json, {"output": path}, f"Wrote {path}: open it in a browser.")
 
 
@@ -45,14 +46,21 @@ def info(
     as_json: Json = False,
 ) -> None:
     """Show what a file holds and how it will be read. For an unknown layout, draft a TOML description."""
+    from sigvox.mri.formats import holds_kspace, recognises
     from sigvox.us import formats, summary
 
+    if recognises(scan.file):
+        return mri.show(mri.Scan(scan.file), as_json)
     try:
         data = scan.open(lazy=True)
     except formats.UnknownLayout:
+        if draft is None and holds_kspace(scan.file):
+            return mri.show(mri.Scan(scan.file), as_json)
         text = formats.draft_description(scan.file)
         if draft is None:
-            advice = f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that."
+            advice = (
+                f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that. For MRI: mri info."
+            )
             report(as_json, {"file": scan.file, "draft": text}, text)
             logging.getLogger("sigvox").info("The layout is not a known one. %s", advice)
             return

@@ -3,7 +3,6 @@
 import logging
 import math
 import shlex
-import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import MHZ, MM, Json, Seed, Threads, aligned, bundled, group, output, report, scaled
+from sigvox.cli.common import (
+    MHZ,
+    MM,
+    Json,
+    Seed,
+    Threads,
+    aligned,
+    bundled,
+    command_line,
+    group,
+    output,
+    report,
+    scaled,
+)
 from sigvox.cli.us_options import DynamicRange, Pair, Scan, Tuning, View, check_millimetres
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import check_output, check_suffix
@@ -219,9 +231,8 @@ def train(
     first = us.Able.load(None if start == "shipped" else start) if start else network or "compact"
     (method,) = tuning.methods([teacher]).values()
     options = {"steps": steps, "learning_rate": learning_rate, "seed": seed, "summed": tuning.summed or None}
-    command = shlex.join(["sigvox", *sys.argv[1:]])
     with bar("Training") as progress:
-        settings: dict[str, Any] = {"command": command, "progress": progress, **options, **view.options}
+        settings: dict[str, Any] = {"command": command_line(), "progress": progress, **options, **view.options}
         model = us.train(scan.openers(), folder, start=first, teacher=method, grid=view.grid, **settings)
     scores = model.card["scores"]
     text = (

@@ -67,3 +67,19 @@ def match_histogram(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     levels = np.linspace(0, 1, 256)
     own, first = np.unique(np.quantile(values, levels), return_index=True)
     return np.interp(values, own, np.quantile(reference, levels)[first])
+
+
+def nrmse(image: np.ndarray, truth: np.ndarray) -> float:
+    """|image - truth| / |truth|."""
+    return float(np.linalg.norm(np.subtract(image, truth, dtype=float)) / np.linalg.norm(np.asarray(truth, float)))
+
+
+def ssim(image: np.ndarray, truth: np.ndarray) -> float:
+    """Mean structural similarity over 7 x 7 windows, with the truth's peak as the range (Wang et al., 2004)."""
+    from scipy.ndimage import uniform_filter
+
+    a, b = (np.asarray(values, float) / truth.max() for values in (image, truth))
+    mean_a, mean_b, aa, bb, ab = (uniform_filter(values, 7)[3:-3, 3:-3] for values in (a, b, a * a, b * b, a * b))
+    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
+    structure = (2 * (ab - product) * 49 / 48 + 9e-4) / ((aa + bb - squares) * 49 / 48 + 9e-4)
+    return float(np.mean((2 * product + 1e-4) / (squares + 1e-4) * structure))

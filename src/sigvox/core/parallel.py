@@ -5,10 +5,14 @@ dies in forked workers, and aborts when two threads call in.
 """
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import lru_cache
+from typing import Any, Generic, TypeVar
 
 from sigvox.core.limits import check_range
+
+T = TypeVar("T")
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -26,3 +30,16 @@ def thread_pool(threads: int | None = None) -> Executor:
 @lru_cache(maxsize=4)
 def _pool(threads: int, process: int) -> Executor:
     return ThreadPoolExecutor(threads, "sigvox")
+
+
+class lazy(Generic[T]):
+    """As `functools.cached_property`, whose lock in Python 3.11 makes all of a class's instances take turns."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._function.__name__] = self._function(instance)
+        return value

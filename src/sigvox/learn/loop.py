@@ -21,7 +21,7 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import atomic
 from sigvox.core.progress import Advance, quiet
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT, CHECKPOINT_VERSION = "checkpoint.safetensors", 1
 _CHECKPOINT_EVERY_S = 5.0
 _VALIDATIONS = 20
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")

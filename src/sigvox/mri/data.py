@@ -63,7 +63,9 @@ class KSpace:
     def __post_init__(self) -> None:
         shape = tuple(self.samples.shape)
         if len(shape) != 4 or 0 in shape or np.dtype(self.samples.dtype).kind != "c":
-            raise SigvoxError(f"k-space must be complex and (problems, coils, ny, nx), not {self.samples.dtype} {shape}")
+            raise SigvoxError(
+                f"k-space must be complex and (problems, coils, ny, nx), not {self.samples.dtype} {shape}"
+            )
         check_range("the number of coils", shape[1], 1, MAX_COILS)
         check_range("the matrix size", max(shape[2:]), 1, MAX_SIDE)
         object.__setattr__(self, "stack", shape[:1] if self.stack is None else tuple(self.stack))

@@ -1,6 +1,6 @@
 """Figures with millimetre axes. They never touch pyplot, so they need no screen and keep no global state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,3 +56,17 @@ def animate(picture: AxesImage, frames: Iterable[np.ndarray]) -> Iterator[np.nda
         picture.set_data(frame)
         canvas.figure.draw_artist(picture)
         yield np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def tiles(rows: Sequence[Mapping[str, np.ndarray]], tops: Sequence[float | None], size: float = 2.6) -> Figure:
+    """Rows of titled grey pictures with no axes. Each row shows from zero up to its top, or else each to its peak."""
+    columns, shape = max(map(len, rows)), next(iter(rows[0].values())).shape
+    height = size * float(np.clip(shape[0] / shape[1], 0.4, 2.2)) + 0.45
+    figure = Figure((columns * size, len(rows) * height), DPI * 0.8, layout="constrained")
+    for row, (pictures, top) in enumerate(zip(rows, tops, strict=True)):
+        for column, (title, values) in enumerate(pictures.items()):
+            axes = figure.add_subplot(len(rows), columns, row * columns + column + 1)
+            axes.imshow(values, cmap="gray", vmin=0, vmax=top)
+            axes.set_title(title, parse_math=False, fontsize=10)
+            axes.set_axis_off()
+    return figure

@@ -63,7 +63,7 @@ def beamform(
     demodulator = Demodulator(data)
     aperture: dict[str, Any] = {"f_number": f_number, "window": window, "summed": summed, "steered": steered}
     job = plan(demodulator, grid, method, **aperture)
-    tensors = [x for x in (data.samples, data.sound_speed_m_s, *job.method.parameters()) if is_tensor(x)]
+    tensors: list[Any] = [x for x in (data.samples, data.sound_speed_m_s, *job.method.parameters()) if is_tensor(x)]
     if tensors or device not in (None, "cpu"):
         place = find_device(device or tensors[0].device)
         from sigvox.beamforming import tensors as engine

@@ -11,6 +11,7 @@ from sigvox.core.files import PathLike
 from sigvox.core.frames import Frames
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats import bare, calgary, cfl, fastmri, ismrmrd, masks, npz, twix
+from sigvox.mri.fourier import centre
 
 _READERS = (npz, fastmri, calgary, ismrmrd)
 _EAGER_BYTES = 128 * 2**20
@@ -54,6 +55,16 @@ def recognises(path: PathLike) -> bool:
                 return any(reader.recognises(file) for reader in _READERS)
     except SigvoxError:
         return False
+
+
+def holds_kspace(path: PathLike) -> bool:
+    """Whether a file of bare arrays has one whose energy gathers in the middle, as k-space's does."""
+    try:
+        samples = load(path, domain="kspace", lazy=True).samples
+        level = np.abs(samples[len(samples) // 2]).astype(float) ** 2
+    except SigvoxError:
+        return False
+    return bool(level[:, *(centre(size, size // 4) for size in level.shape[1:])].sum() > level.sum() / 2)
 
 
 def _read(path: Path, key: str | None, axes: str | None, domain: str | None) -> tuple[KSpace, bool]:

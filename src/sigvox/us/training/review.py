@@ -10,7 +10,8 @@ from sigvox.beamforming.compiled import Compiled
 from sigvox.beamforming.methods import DelayAndSum
 from sigvox.core.files import PathLike
 from sigvox.core.metrics import closeness
-from sigvox.report import figures, page
+from sigvox.report import page
+from sigvox.report.training import training_sections
 from sigvox.us.able import Able
 from sigvox.us.comparison import Comparison, compare
 from sigvox.us.demodulation import Demodulator
@@ -47,22 +48,9 @@ def examine(model: Able, syllabus: Syllabus) -> tuple[Comparison, dict[str, Any]
 
 
 def write_report(path: PathLike, model: Able, comparison: Comparison, history: History) -> None:
-    figure, (axes,) = figures.panels(1, 2.0, height=3.6)
-    axes.semilogy(np.arange(len(history.losses)) + 1, history.losses, linewidth=0.6, label="training batch")
-    axes.semilogy(*np.transpose(history.held_out), "o-", markersize=3, label="held out")
-    axes.set(xlabel="step", ylabel="loss (dB squared)")
-    axes.legend()
     meaning = (
         "Closeness is MSE(DAS, teacher) / MSE(ABLE, teacher), on images normalised to their peak and clipped at "
         "-50 dB. Above 1, ABLE is nearer to its teacher than delay-and-sum is."
     )
-
-    def table(part: str) -> list[dict[str, object]]:
-        return [{"Item": key.replace("_", " "), "Value": value} for key, value in model.card[part].items()]
-
-    sections = [
-        page.Section("Scores", meaning, table=table("scores")),
-        page.Section("Training", figure=figure, table=table("training")),
-        *comparison.sections(),
-    ]
-    page.write(path, f"ABLE: the {model.network.name} network", sections)
+    sections = training_sections(model.card, history.losses, history.held_out, "dB squared", meaning)
+    page.write(path, f"ABLE: the {model.network.name} network", sections + comparison.sections())

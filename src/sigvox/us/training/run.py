@@ -28,7 +28,6 @@ from sigvox.us.grids import default_grid
 from sigvox.us.training.lessons import Source, Syllabus
 
 Scan: TypeAlias = ChannelData | PathLike | Callable[[], ChannelData]
-CHECKPOINT = "checkpoint.safetensors"
 
 
 def train(
@@ -61,7 +60,7 @@ def train(
     the same call carries on from the checkpoint in `folder`.
     """
     place = find_device(device, "training")
-    from sigvox.learn.loop import fit, using_threads
+    from sigvox.learn.loop import CHECKPOINT, fit, using_threads
     from sigvox.us.training import review, tasks
 
     listed: Sequence[Scan] = scans if isinstance(scans, Sequence) and not isinstance(scans, str) else [scans]

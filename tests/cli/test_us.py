@@ -1,6 +1,5 @@
 """Whole commands, as a user types them."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -8,28 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import echoes
+from helpers import echoes, result
 
 from sigvox import Image, us
-from sigvox.cli.main import main
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """In a folder that holds scan.uff: returns the exit code, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def scan(run):
     us.save(echoes([(0.002, 0.017)]), "scan.uff")
-
-    def command(line):
-        return main(shlex.split(line)), *capsys.readouterr()
-
-    return command
-
-
-def result(run, line):
-    code, out, err = run(f"{line} --json")
-    assert code == 0, err
-    return json.loads(out)
 
 
 @pytest.mark.parametrize("method", ["das", "cf", "gcf", "dmas", "mv --subarray 8", "emv --summed", "able"])
