@@ -22,7 +22,7 @@ _MIDDLE = 58
 
 _PILOT_ROUNDS, _PILOT_ROWS = 9, 250
 _MOST_ROUNDS, _MOST_STEPS = 60, 60
-_ROUND_TOLERANCE, _FILL_TOLERANCE = 4e-3, 0.02
+_ROUND_TOLERANCE, _FILL_TOLERANCE = 6e-3, 0.03
 _MIDDLE_PRIOR, _WHOLE_PRIOR = 0.15, 0.06
 """The Wiener prior's strength, against the energy outside the subspace."""
 
