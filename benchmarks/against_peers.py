@@ -52,9 +52,15 @@ def run_peer(python, peer, method, job, data):
             return file["image"], float(file["seconds"])
 
 
-def agreement(ours, theirs):
-    """The envelopes' correlation, to show that both did the same job."""
-    return np.corrcoef(np.abs(ours).ravel(), np.abs(np.nan_to_num(theirs)).ravel())[0, 1]
+def agreement(ours, theirs, data, grid):
+    """The envelopes' correlation, to show that both did the same job.
+
+    It is taken where every wave passes. Outside, zea times a wave from the array's end, and sigvox as a plane.
+    """
+    x, _, z = np.moveaxis(grid.positions_m(), 2, 0)
+    offsets = np.abs(x[..., None] - z[..., None] * np.tan(data.transmits.angles_rad))
+    lit = (offsets < 0.45 * data.probe.width_m).all(axis=-1) & (z > 0.005)
+    return np.corrcoef(np.abs(ours[lit]), np.abs(np.nan_to_num(theirs[lit])))[0, 1]
 
 
 def compare(folder, name, label):
@@ -65,7 +71,7 @@ def compare(folder, name, label):
     ours = best_time(lambda: us.beamform(whole, job.grid, method, f_number=job.f_number))
     theirs, seconds = run_peer(interpreter(folder, peer), peer, "able" if learned else label, job, part)
     seconds *= len(whole.transmits) / len(part.transmits)
-    same = "" if learned else f"{agreement(image, theirs):.2f}"  # zea's network has random weights
+    same = "" if learned else f"{agreement(image, theirs, part, job.grid):.2f}"  # zea's network has random weights
     row(name, label, f"{ours:.3g}", f"{peer} {seconds:.3g}", f"{seconds / ours:.1f}x", same)
 
 

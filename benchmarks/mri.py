@@ -67,7 +67,7 @@ def excesses(case):
     """Each rule's NRMSE over the best of all the ranks tried, in percent."""
     data, name, pattern = case
     full = mri.load(data / name)
-    part = mri.undersample(full, pattern, seed=7)  # not the masks that guided the solver's defaults
+    part = mri.undersample(full, pattern, seed=11)  # not the masks that guided the solver's defaults
     with one_blas_thread():
         trial = Trial(part, full, mri.Sake())
         errors = [trial.error(trial.rank(rule)) for rule in ("auto", "ard", "search", 64)]

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ def main(anatomy_path, scratch, folder):
         model = mri.train(
             paths, folder, methods=methods, slices=SLICES, executor=pool, command=command, progress=progress
         )
+    source = "simulated from the Colin27 head (Holmes et al. 1998), in Biot-Savart arrays of 2 to 16 coils"
+    replace(model, card=model.card | {"training": model.card["training"] | {"data": [source]}}).save(folder)
     print(model.card["scores"])
 
 

@@ -27,6 +27,12 @@ def test_the_notebook(scans, described, tmp_path, capsys):
     assert trained > 1.5
 
 
+def test_the_mri_docs_python():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/mri.md").read_text(), re.S)[1], names)
+    assert names["result"].image.shape == (96, 80)
+
+
 def test_the_presets_training_scans_are_seeded():
     first, second = (example("able_preset")["scan"](5) for _ in range(2))
     assert (first.samples == second.samples).all()

@@ -149,6 +149,7 @@ def test_a_tensor_gives_tensors():
         (FULL, {"mask": MASK.T}, "the mask is"),
         (FULL * MASK, {"method": mri.Sake(216)}, "only 216 columns"),
         (FULL.transpose(1, 2, 0), {}, "move the coils first"),
+        (np.fft.ifftshift(FULL * MASK, (1, 2)), {}, "fftshift"),
         (np.abs(FULL), {}, "must be complex"),
     ],
 )

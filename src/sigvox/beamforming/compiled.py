@@ -40,7 +40,7 @@ class Compiled:
         most = tile[0] if tile else max(_STRIP_ENTRIES // elements, _FEWEST_ROWS, 6 * job.halo, min(32 * job.halo, 64))
         self._height = math.ceil(job.shape[0] / math.ceil(job.shape[0] / most))
         rows = min(self._height + 2 * job.halo, job.shape[0])
-        self._kernel = job.method.kernel(elements, job.halo, rows)
+        self._kernel = job.method.kernel(elements, job.halo)
         self._exports = not (self._kernel or type(job.method) is DelayAndSum)
         self._address = callback(self._kernel.function, BLOCK).address if self._kernel else 0
         self._rooms = strip.room(rows, elements), 2 * self._kernel.scratch if self._kernel else 0

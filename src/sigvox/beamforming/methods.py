@@ -43,8 +43,8 @@ class Method(ABC):
         """How many rows above and below a pixel it needs."""
         return 0
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel | None:
-        """The compiled twin, if there is one, for strips of this many elements and rows."""
+    def kernel(self, elements: int, halo: int) -> Kernel | None:
+        """The compiled twin, if there is one, for this many elements and this halo."""
         return None
 
     def parameters(self) -> list[Array]:
@@ -76,7 +76,7 @@ class CoherenceFactor(Method):
         total, weights = aperture.windowed.sum(-1), aperture.weights
         return total * ratio(power(total), weights.sum(-1) * (weights * power(aperture.samples)).sum(-1))
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
+    def kernel(self, elements: int, halo: int) -> Kernel:
         return Kernel(coherence.coherence_factor)
 
 
@@ -99,7 +99,7 @@ class GeneralizedCoherenceFactor(Method):
         share = ratio(low, count * power(x).sum(-1))
         return x.sum(-1) * xp.where(count > len(bins), share, xp.ones_like(share))
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
+    def kernel(self, elements: int, halo: int) -> Kernel:
         return Kernel(coherence.generalized_coherence_factor, np.array([self.bins], np.float32), elements)
 
 
@@ -115,7 +115,7 @@ class DelayMultiplyAndSum(Method):
         roots = x / (squares + (squares == 0)) ** 0.25
         return (roots.sum(-1) ** 2 - (roots**2).sum(-1)) / 2
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
+    def kernel(self, elements: int, halo: int) -> Kernel:
         return Kernel(coherence.multiply_and_sum)
 
 

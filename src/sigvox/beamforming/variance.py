@@ -85,7 +85,7 @@ class MinimumVariance(Method):
         solved = linalg("solve", matrix, ones[..., None])[..., 0]
         return (self._project(matrix, solved).conj() * mean).sum(-1) / (solved * ones).sum(-1).real
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
+    def kernel(self, elements: int, halo: int) -> Kernel:
         longest = self._longest(elements)
         settings = np.array([longest, self.loading, self.subarray is None], np.float32)
         return Kernel(variance.minimum_variance, settings, variance.room(elements, longest, halo))
@@ -120,7 +120,7 @@ class EigenspaceMinimumVariance(MinimumVariance):
             kept = kept + (ratio(crossing, gaps) * (basis.conj().mT @ (matrix - matrix.detach()) @ basis)) @ coordinates
         return (basis @ kept)[..., 0]
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
-        plain = super().kernel(elements, halo, rows)
+    def kernel(self, elements: int, halo: int) -> Kernel:
+        plain = super().kernel(elements, halo)
         settings = np.append(plain.settings, np.float32(self.threshold))
         return replace(plain, function=eigenspace.eigenspace_minimum_variance, settings=settings)

@@ -19,7 +19,7 @@ from sigvox.core.progress import bar
 app = group("From a scanner's raw signal to an image and a measurement. Try: sigvox demo -o demo")
 app.add_typer(us.app, name="us")
 app.add_typer(mri.app, name="mri")
-_DEMOS = {"us": "sigvox.us.demo", "mri": "sigvox.mri.comparison"}
+_DEMOS = ("us", "mri")
 
 
 @app.command()
@@ -34,7 +34,7 @@ def demo(
     if field not in _DEMOS:
         raise SigvoxError(f"there is no demo '{field}': choose from {', '.join(_DEMOS)}")
     with bar("Simulating and reconstructing") as progress:
-        path = import_module(_DEMOS[field]).demo(folder, seed=seed, threads=threads, progress=progress)
+        path = import_module(f"sigvox.{field}.demo").demo(folder, seed=seed, threads=threads, progress=progress)
     report(as_json, {"output": path}, f"Wrote {path}: open it in a browser.")
 
 

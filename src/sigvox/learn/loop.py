@@ -6,7 +6,7 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -75,7 +75,6 @@ def fit(
     checkpoint: Path | None = None,
     identity: Mapping[str, Any] | None = None,
     progress: Advance = quiet,
-    clock: Callable[[], float] = time.monotonic,
 ) -> History:
     """Train the parameters in place. The last step's weights are the result, so held-out data chooses nothing.
 
@@ -88,7 +87,7 @@ def fit(
         history = _restore(checkpoint, run, parameters, optimiser)
         logging.getLogger("sigvox").info("Resuming at step %d of %d.", len(history.losses), schedule.steps)
         progress(len(history.losses) / schedule.steps)
-    saved = clock()
+    saved = time.monotonic()
     start, every = saved - history.seconds, math.ceil(schedule.steps / _VALIDATIONS)
     for step in range(len(history.losses), schedule.steps):
         if step % every == 0:
@@ -105,7 +104,7 @@ def fit(
         loss.backward()
         optimiser.step()
         progress(1 / schedule.steps)
-        history.seconds = (now := clock()) - start
+        history.seconds = (now := time.monotonic()) - start
         if checkpoint and now - saved > _CHECKPOINT_EVERY_S:
             _store(checkpoint, run, parameters, optimiser, history)
             saved = now

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,14 +16,12 @@ from sigvox.core.parallel import thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.mri.ard import RankModel
 from sigvox.mri.data import KSpace, Result
-from sigvox.mri.formats import save_kspace
 from sigvox.mri.methods import Loraks, Method, Sake
 from sigvox.mri.problem import COILS
 from sigvox.mri.rank import candidates
 from sigvox.mri.reconstruction import as_kspace, one_blas_thread, reconstruct
-from sigvox.mri.sampling import describe, undersample
+from sigvox.mri.sampling import describe
 from sigvox.mri.scoring import Trial, one_slice
-from sigvox.mri.simulation import simulate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -130,13 +127,3 @@ def compare(
         outcomes[method.name] = Outcome(result, time.perf_counter() - start, errors)
         progress(1 / len(methods))
     return Comparison(data, trial.zero_filled, trial.truth, outcomes)
-
-
-def demo(folder: PathLike, *, seed: int = 0, threads: int | None = None, progress: Advance = quiet) -> Path:
-    """Write `undersampled.npz` and `report.html`, which compares the methods on it, and return the report's path."""
-    full = simulate(shape=(192, 160), size=0.85, snr=80, seed=seed)
-    data = undersample(full, seed=seed)
-    save_kspace(data, Path(folder) / "undersampled.npz")
-    report = Path(folder) / "report.html"
-    compare(data, full, threads=threads, progress=progress).save(report, "Calibrationless MRI of a simulated head")
-    return report

@@ -16,8 +16,8 @@ Map: TypeAlias = Callable[..., Iterable[float]]
 STEP = 1.13
 """The ratio between neighbouring candidates."""
 
-_TRUST = 0.1
-"""The share by which held-out error must fall, for each step away from the estimate."""
+_TRUST = 0.16
+"""How far the log of the held-out error must fall, for each step away from the estimate."""
 
 _PLAUSIBLE = (0.55, 1.0)
 """The range in which `auto` starts, as shares of the spectrum's knee."""

@@ -90,6 +90,10 @@ def as_kspace(kspace: KSpace | Array, mask: Array | None = None) -> KSpace:
                 f"k-space of shape {array.shape} does not look like (coils, ny, nx): move the coils first, or name "
                 "the axes with mri.kspace_from_array(array, axes=...)"
             )
+        level = np.abs(array).max(axis=tuple(range(array.ndim - 2))).astype(float) ** 2
+        corners = np.fft.fftshift(level)[*(centre(size, size // 4) for size in level.shape)]
+        if corners.sum() > level.sum() / 2:
+            raise SigvoxError("zero frequency seems to lie in the corners: centre k-space with numpy.fft.fftshift")
         kspace = KSpace(array.reshape(-1, *array.shape[-3:]), stack=array.shape[:-3])
     if mask is None:
         return kspace

@@ -94,7 +94,7 @@ class Able(Method):
         """The values, from what the network's `prepare` gave."""
         return self.network.apply(self.layers, *prepared)
 
-    def kernel(self, elements: int, halo: int, rows: int) -> Kernel:
+    def kernel(self, elements: int, halo: int) -> Kernel:
         return self.network.kernel(self.layers, elements, halo)
 
     def footprint(self, elements: int, halo: int) -> int:

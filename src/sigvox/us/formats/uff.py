@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sigvox.beamforming.aperture import Medium
 from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
 from sigvox.us.data import ChannelData
@@ -38,7 +39,9 @@ def folded_s(pulse_peak_s: float, lens: Lens | None, sound_speed_m_s: float) -> 
     """How late echoes are for reasons that UFF has no field for. `save` takes it off the file's times."""
     if lens is None:
         return pulse_peak_s
-    return pulse_peak_s + 2 * lens.thickness_m * (1 / lens.sound_speed_m_s - 1 / sound_speed_m_s)
+    return pulse_peak_s + 2 * float(
+        Medium(sound_speed_m_s, lens.thickness_m, lens.sound_speed_m_s).lens_delay_s(np.ones(()))
+    )
 
 
 def recognises(file: ArrayFile) -> bool:
