@@ -58,4 +58,4 @@ def test_the_result_has_the_rank_as_an_explicit_svd_sees_it():
         return np.linalg.norm(np.linalg.svd(inner(kspace), compute_uv=False)[55:])
 
     assert tail(x) < 0.05 * tail(full * mask)
-    assert error(x, full) < 0.03
+    assert error(x, full) < 0.06

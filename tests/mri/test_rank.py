@@ -43,13 +43,15 @@ def test_training_learns_and_resumes_from_its_labels(tmp_path, monkeypatch):
     for seed, path in enumerate(paths):
         size = (0.45, 1.0)[seed % 2]
         mri.save_kspace(mri.simulate(slices=2, coils=4, shape=(48, 44), size=size, snr=100, seed=seed), path)
-    model = mri.train(paths, tmp_path / "mine", steps=300, published=True)
+    model = mri.train(paths, tmp_path / "mine", steps=200)
     assert model.card["training"]["held_out"] == ["4.npz", "9.npz"]
     assert model.card["scores"]["mean_rank_error"] < 0.6 * model.card["scores"]["best_constant_rank"]
     evidence = trial(one_slice(mri.load(paths[0]), 0)).evidence
-    assert model(evidence) == model(Evidence(**evidence._asdict() | {"facts": evidence.facts + 1}))
     monkeypatch.setattr("sigvox.mri.training.Trial", None)
-    assert mri.train(paths, tmp_path / "mine", steps=1).card["scores"]["held_out_slices"] == 4
+    published = mri.train(paths, tmp_path / "mine", steps=5, published=True)
+    changed = Evidence(**evidence._asdict() | {"facts": evidence.facts + 1})
+    assert published(evidence) == published(changed)
+    assert model(evidence) != model(changed)
 
 
 def test_presets_of_the_other_field(tmp_path):

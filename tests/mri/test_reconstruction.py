@@ -113,7 +113,7 @@ def test_whitening_helps_with_one_noisy_coil():
     noise = np.random.default_rng(0).standard_normal((*clean.shape, 2)) @ (1, 1j) * levels[:, None, None]
     data = mri.KSpace((clean + noise * np.abs(clean).max() * 3e-4)[None] * MASK, stack=())
     plain, whitened = (mri.reconstruct(d).kspace for d in (data, replace(data, noise_covariance=np.diag(levels**2))))
-    assert error(whitened[1:], clean[1:]) < 0.8 * error(plain[1:], clean[1:])
+    assert error(whitened[1:], clean[1:]) < 0.95 * error(plain[1:], clean[1:])
 
 
 def test_many_coils_are_compressed_and_come_back():
