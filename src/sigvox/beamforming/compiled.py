@@ -13,9 +13,9 @@ from sigvox.beamforming.aperture import WINDOWS, Aperture
 from sigvox.beamforming.job import Job, Patch, safe_scale
 from sigvox.beamforming.kernels import strip, sweep
 from sigvox.beamforming.kernels.block import BLOCK
-from sigvox.beamforming.kernels.lanes import LANES, allocate
 from sigvox.beamforming.methods import DelayAndSum
 from sigvox.core.jit import callback
+from sigvox.core.lanes import LANES, allocate
 from sigvox.core.parallel import thread_count
 
 _STRIP_ENTRIES = 4096

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_bytes
+
+Choice = int | slice | Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +81,14 @@ def spool(batches: Iterable[np.ndarray]) -> Frames:
     frames = Frames(read, (count, *shape), dtype)
     weakref.finalize(read, file.close)
     return frames
+
+
+def indices(choice: Choice, count: int, noun: str) -> np.ndarray:
+    """The indices that a user chose, of `count` frames, sensors or the like."""
+    try:
+        chosen = np.atleast_1d(np.arange(count)[choice if isinstance(choice, slice) else np.asarray(choice)])
+    except IndexError:
+        chosen = np.empty(0, int)
+    if not len(chosen):
+        raise SigvoxError(f"no such {noun}: the scan has {count}, numbered 0 to {count - 1}")
+    return chosen

@@ -24,7 +24,7 @@ routine: Callable[[Callable[..., Any]], Any] = _njit(no_cpython_wrapper=True, **
 
 
 class _Cache(FunctionCache):
-    """Numba watches only a kernel's own file, but a kernel inlines code from the files beside it."""
+    """Numba watches only a kernel's own file, but a kernel inlines code from `lanes` and the files beside it."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _digest(Path(self._py_func.__code__.co_filename).parent)
@@ -42,7 +42,8 @@ class _Cache(FunctionCache):
 
 @cache
 def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).hexdigest()
+    sources = [*sorted(folder.glob("*.py")), Path(__file__).with_name("lanes.py")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 @cache

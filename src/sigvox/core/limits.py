@@ -13,6 +13,8 @@ MAX_ARRAY_BYTES = 2**32
 MAX_EXTENT_M = 5.0
 """No coordinate is farther from the origin. Past it, millimetres were almost surely given as metres."""
 
+SOUND_SPEEDS_M_S = (200.0, 20000.0)
+
 
 def check_bytes(size: float, what: str, fix: str) -> None:
     """Refuse an array before it is allocated."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,10 @@ from numpy.typing import ArrayLike
 
 from sigvox.core.arrays import Array, is_tensor, to_numpy
 from sigvox.core.errors import SigvoxError
-from sigvox.core.frames import Frames
-from sigvox.core.limits import check_bytes, check_range
+from sigvox.core.frames import Choice, Frames, indices
+from sigvox.core.limits import SOUND_SPEEDS_M_S, check_bytes, check_range
 from sigvox.us.probe import Probe
 from sigvox.us.transmits import Transmits
-
-Choice = int | slice | Sequence[int] | np.ndarray
-SOUND_SPEEDS_M_S = (200.0, 20000.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +137,8 @@ class ChannelData:
 
     def select(self, *, frames: Choice = slice(None), transmits: Choice = slice(None)) -> ChannelData:
         """Some of the frames and transmits, counted from zero. Frames still in a file stay there."""
-        times = _indices(frames, self.frame_count, "frame")
-        waves = _indices(transmits, len(self.transmits), "transmit")
+        times = indices(frames, self.frame_count, "frame")
+        waves = indices(transmits, len(self.transmits), "transmit")
         source, shape = self.samples, (len(times), len(waves), *self.samples.shape[2:])
         if isinstance(source, Frames):
             samples = Frames(lambda i: source.read(int(times[i]))[waves], shape, source.dtype)
@@ -171,13 +167,3 @@ class ChannelData:
         delays = self.transmits.delays_s(self.probe, self.sound_speed_m_s)
         transmits, starts = Transmits.from_delays(self.probe, delays, speed)
         return replace(self, transmits=transmits, first_sample_s=self.first_sample_s - starts, sound_speed_m_s=speed)
-
-
-def _indices(choice: Choice, count: int, noun: str) -> np.ndarray:
-    try:
-        chosen = np.atleast_1d(np.arange(count)[choice if isinstance(choice, slice) else np.asarray(choice)])
-    except IndexError:
-        chosen = np.empty(0, int)
-    if not len(chosen):
-        raise SigvoxError(f"no such {noun}: the scan has {count}, numbered 0 to {count - 1}")
-    return chosen

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.errors import SigvoxError
-from sigvox.core.limits import check_range
-from sigvox.us.data import SOUND_SPEEDS_M_S, ChannelData
+from sigvox.core.limits import SOUND_SPEEDS_M_S, check_range
+from sigvox.us.data import ChannelData
 from sigvox.us.grids import recorded_depths_m
 from sigvox.us.phantoms import Phantom
 from sigvox.us.probe import Probe

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from numba import types
 
-from sigvox.beamforming.kernels import lanes
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import Pointer
+from sigvox.core import lanes
+from sigvox.core.jit import inline
+from sigvox.core.lanes import (
     at,
 )
-from sigvox.beamforming.kernels.maths import Pointer
-from sigvox.core.jit import inline
 
 
 class Block(NamedTuple):

@@ -1,9 +1,9 @@
 """Kernels for the methods that are one pass over the aperture."""
 
 from sigvox.beamforming.kernels.block import Block, row_of
-from sigvox.beamforming.kernels.lanes import fill, fma, greater, imag, lesser, norm, real, sqrt, where
 from sigvox.beamforming.kernels.maths import TINY, Lanes, divide, turn, zero
 from sigvox.core.jit import inline
+from sigvox.core.lanes import fill, fma, greater, imag, lesser, norm, real, sqrt, where
 
 
 def coherence_factor(block: Block) -> None:

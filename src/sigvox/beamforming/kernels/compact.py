@@ -4,7 +4,10 @@ import numpy as np
 
 from sigvox.beamforming.kernels.block import Block, row_of
 from sigvox.beamforming.kernels.dense import dense, relu
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, exp, log, zero
+from sigvox.beamforming.kernels.variance import Covariance, correlate, solve, walk_diagonals
+from sigvox.core.jit import inline, routine
+from sigvox.core.lanes import (
     as_reals,
     at,
     conj,
@@ -21,9 +24,6 @@ from sigvox.beamforming.kernels.lanes import (
     sqrt,
     where,
 )
-from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, exp, log, zero
-from sigvox.beamforming.kernels.variance import Covariance, correlate, solve, walk_diagonals
-from sigvox.core.jit import inline, routine
 
 CELLS = 32
 """Virtual elements."""

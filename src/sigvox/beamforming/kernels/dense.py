@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sigvox.beamforming.kernels.block import Block, row_of
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import Lanes, Pointer, zero
+from sigvox.core.jit import inline, routine
+from sigvox.core.lanes import (
     at,
     fma,
     greater,
@@ -17,8 +19,6 @@ from sigvox.beamforming.kernels.lanes import (
     real,
     sqrt,
 )
-from sigvox.beamforming.kernels.maths import Lanes, Pointer, zero
-from sigvox.core.jit import inline, routine
 
 GROUP = 4
 """Outputs that share each load of an input. Buffers are padded to a multiple of it."""

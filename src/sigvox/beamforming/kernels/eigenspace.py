@@ -5,7 +5,10 @@ rotations that diagonalise R are applied to those two vectors, and no eigenvecto
 """
 
 from sigvox.beamforming.kernels.block import Block
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import TINY, Pointer, divide, zero
+from sigvox.beamforming.kernels.variance import Covariance, covariance
+from sigvox.core.jit import routine
+from sigvox.core.lanes import (
     as_reals,
     at,
     conj,
@@ -19,9 +22,6 @@ from sigvox.beamforming.kernels.lanes import (
     sqrt,
     where,
 )
-from sigvox.beamforming.kernels.maths import TINY, Pointer, divide, zero
-from sigvox.beamforming.kernels.variance import Covariance, covariance
-from sigvox.core.jit import routine
 
 _MOST_SWEEPS = 30
 _CONVERGED = 1e-14  # the square of an off-diagonal entry, with R's trace at one

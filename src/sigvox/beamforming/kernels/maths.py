@@ -3,8 +3,8 @@
 import math
 from typing import Any, TypeAlias
 
-from sigvox.beamforming.kernels.lanes import bits, fill, floor, fma, from_bits, greater, pair, where
 from sigvox.core.jit import inline
+from sigvox.core.lanes import bits, fill, floor, fma, from_bits, greater, pair, where
 
 Lanes: TypeAlias = Any
 """A Real or a Complex."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sigvox.beamforming.aperture import EDGE, LEAST_WEIGHT
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import Lanes, Pointer, divide, turn
+from sigvox.core.jit import inline, routine
+from sigvox.core.lanes import (
     as_complexes,
     as_floats,
     as_ints,
@@ -22,8 +24,6 @@ from sigvox.beamforming.kernels.lanes import (
     sqrt,
     where,
 )
-from sigvox.beamforming.kernels.maths import Lanes, Pointer, divide, turn
-from sigvox.core.jit import inline, routine
 
 
 class Geometry(NamedTuple):

@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sigvox.beamforming.kernels.block import Block
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import Lanes, Pointer, turn, zero
+from sigvox.beamforming.kernels.strip import Geometry, Strip, Tile, carve, look, pixels
+from sigvox.core.jit import inline, kernel, routine
+from sigvox.core.lanes import (
     LANES,
     NO_DENORMALS,
     accumulate,
@@ -28,9 +31,6 @@ from sigvox.beamforming.kernels.lanes import (
     split,
     where,
 )
-from sigvox.beamforming.kernels.maths import Lanes, Pointer, turn, zero
-from sigvox.beamforming.kernels.strip import Geometry, Strip, Tile, carve, look, pixels
-from sigvox.core.jit import inline, kernel, routine
 
 _AHEAD = 2
 """Nearby elements hear a pixel at about the same time, so the trace this many elements on is fetched early."""

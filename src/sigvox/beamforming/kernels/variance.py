@@ -7,7 +7,9 @@ block of a Cholesky factor does not depend on the rest, so a smaller lane just s
 from typing import NamedTuple
 
 from sigvox.beamforming.kernels.block import Block, row_of
-from sigvox.beamforming.kernels.lanes import (
+from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, zero
+from sigvox.core.jit import inline, routine
+from sigvox.core.lanes import (
     LANES,
     as_floats,
     as_ints,
@@ -23,8 +25,6 @@ from sigvox.beamforming.kernels.lanes import (
     sqrt,
     where,
 )
-from sigvox.beamforming.kernels.maths import TINY, Lanes, Pointer, divide, zero
-from sigvox.core.jit import inline, routine
 
 _PAD = 8
 

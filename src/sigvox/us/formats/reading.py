@@ -11,8 +11,8 @@ import numpy as np
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
-from sigvox.core.limits import check_range
-from sigvox.us.data import SOUND_SPEEDS_M_S, ChannelData
+from sigvox.core.limits import SOUND_SPEEDS_M_S, check_range
+from sigvox.us.data import ChannelData
 from sigvox.us.formats.stacks import finished
 from sigvox.us.probe import Probe
 from sigvox.us.transmits import Transmits
