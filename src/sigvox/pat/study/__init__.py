@@ -1,0 +1,1 @@
+"""The published study, repeated from a protocol that is fixed before the run."""

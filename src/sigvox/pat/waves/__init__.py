@@ -1,0 +1,1 @@
+"""The wave models: from initial pressure to traces, and back."""

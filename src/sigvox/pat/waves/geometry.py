@@ -1,0 +1,140 @@
+"""What a wave model is built from."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.arrays import is_tensor, to_numpy
+from sigvox.core.errors import SigvoxError
+from sigvox.core.grid import Grid
+from sigvox.core.limits import check_range
+from sigvox.core.parallel import lazy
+from sigvox.pat import medium
+from sigvox.pat.data import MAX_SAMPLES, checked_response, checked_sensors
+
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Settings of the k-space solver.
+
+    layer_cells: the absorbing layer's thickness.
+    inside: put the layer in the grid's own outer cells, as j-Wave does, where it damps sources and sensors too.
+    smooth: apply a Blackman window to the initial pressure's spectrum, as j-Wave does.
+    """
+
+    layer_cells: int = 12
+    inside: bool = False
+    smooth: bool = False
+
+    def __post_init__(self) -> None:
+        check_range("layer_cells", self.layer_cells, 1, 256)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The grid, the sensors and the medium. Two that hold the same values are equal, and so share their tables."""
+
+    grid: Grid
+    sensors_m: np.ndarray
+    times_s: np.ndarray
+    speed: medium.Speed
+    propagation: str = "2d"
+    impulse_response: np.ndarray | None = None
+    band_hz: tuple[float, float] | None = None
+    solver: Solver | None = None
+
+    def __post_init__(self) -> None:
+        def put(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        put("sensors_m", checked_sensors(self.sensors_m, self.propagation))
+        put("times_s", np.array(to_numpy(self.times_s), float))
+        put("speed", medium.checked(self.speed))
+        put("impulse_response", checked_response(self.impulse_response))
+        if medium.is_map(self.speed):
+            put("solver", self.solver or Solver())
+            put("speed", self.speed if is_tensor(self.speed) else self.speed.copy())
+        self._check_grid()
+        self._check_times()
+        if self.solver and (self.propagation == "3d" or isinstance(self.speed, medium.TwoSpeeds)):
+            raise SigvoxError(
+                "the k-space solver is 2-D, and takes one speed or a map: for 3-D spreading give one speed or "
+                "pat.TwoSpeeds, with no solver"
+            )
+
+    def _check_grid(self) -> None:
+        shape = self.grid.shape
+        if self.grid.axis_names != ("z_m", "x_m") or min(shape) < 4 or max(shape) > MAX_SIDE:
+            raise SigvoxError(f"photoacoustics needs a flat Cartesian grid with 4 to {MAX_SIDE:,} pixels on each side")
+        if medium.is_map(self.speed) and tuple(self.speed.shape) != shape:
+            raise SigvoxError(f"the sound-speed map is {tuple(self.speed.shape)} but the grid is {shape}, as (z, x)")
+
+    def _check_times(self) -> None:
+        times = self.times_s
+        if times.ndim != 1 or not 2 <= len(times) <= MAX_SAMPLES or not (np.diff(times) > 0).all():
+            raise SigvoxError(f"times_s must be 2 to {MAX_SAMPLES:,} times that increase")
+        check_range("the last sample's time", times[-1], 0, 0.1, "s")
+        uneven = np.ptp(np.diff(times)) > 0.02 * self.step_s  # float32 times jitter by less
+        if uneven and (self.solver or self.impulse_response is not None):
+            raise SigvoxError("an impulse response and the k-space solver need evenly spaced times_s")
+        near, far = self.distances_m
+        first, last = times[[0, -1]] * medium.nominal(self.speed)
+        if last < near or first > far:
+            raise SigvoxError(
+                f"the record misses the grid, which lies {near * 1e3:.4g} to {far * 1e3:.4g} mm from the sensors while "
+                f"the samples cover {first * 1e3:.4g} to {last * 1e3:.4g} mm: check the grid's place, the positions' "
+                "unit, the sampling rate and the first sample's time"
+            )
+
+    @lazy
+    def _key(self) -> bytes:
+        values = (getattr(self, field.name) for field in fields(self))
+        parts = (
+            to_numpy(v).tobytes() if hasattr(v, "shape") and v is not self.grid else repr(v).encode() for v in values
+        )
+        return hashlib.sha256(b"|".join(parts)).digest()
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Geometry) and self._key == other._key
+
+    @property
+    def step_s(self) -> float:
+        return float(self.times_s[-1] - self.times_s[0]) / (len(self.times_s) - 1)
+
+    @property
+    def pitch_m(self) -> float:
+        """The coarser of the grid's spacings, which sets the finest wave that it holds in every direction."""
+        return max(self.grid.spacing)
+
+    @property
+    def top_hz(self) -> float:
+        """That wave's frequency."""
+        return medium.nominal(self.speed) / (2 * self.pitch_m)
+
+    @property
+    def plane_m(self) -> np.ndarray:
+        """The sensors' (z, x)."""
+        return self.sensors_m[:, [-1, 0]]
+
+    @property
+    def heights_m(self) -> np.ndarray:
+        """How far each sensor lies off the image's plane."""
+        return self.sensors_m[:, 1] if self.sensors_m.shape[1] == 3 else np.zeros(len(self.sensors_m))
+
+    @lazy
+    def distances_m(self) -> tuple[float, float]:
+        """The least and the greatest distance from a sensor to a pixel."""
+        low, high = np.transpose(self.grid.spans)
+        near = self.plane_m - np.clip(self.plane_m, low, high)
+        far = np.maximum(abs(self.plane_m - low), abs(self.plane_m - high))
+        nearest, farthest = (np.sqrt((offsets**2).sum(1) + self.heights_m**2) for offsets in (near, far))
+        return float(nearest.min()), float(farthest.max())
