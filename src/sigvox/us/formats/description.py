@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.arrayfile import suggestion
+from sigvox.core import descriptions
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
+from sigvox.core.references import Table, table, whole_numbers
 from sigvox.us.data import ChannelData
-from sigvox.us.formats.reading import Reading, table, whole_numbers
-from sigvox.us.formats.references import Files, Table
+from sigvox.us.formats.reading import Reading
 from sigvox.us.formats.stacks import AXES, gathered, joined, tiled
 from sigvox.us.probe import MAX_ELEMENTS, Lens, Probe
 from sigvox.us.transmits import Transmits
 
 VERSION = 1
-_MAX_BYTES = 2**24
 _AXES = (*AXES, "iq", "pair")
 
 _FACE = ("element_width_m", "lens_thickness_m", "lens_sound_speed_m_s")
@@ -38,41 +36,19 @@ _FORMS: dict[str, dict[str, tuple[str, ...]]] = {
         "elements": ("receivers", "first_index", "reciprocity"),
     },
 }
-_KEYS = {
-    title: tuple(dict.fromkeys(key for lead, rest in forms.items() for key in (lead, *rest)))
-    for title, forms in _FORMS.items()
-} | {
-    "": (
-        *("version", "file", "sound_speed_m_s", "center_hz", "sampling_hz", "first_sample_s", "times_s"),
-        *("pulse_peak_s", "demodulation_hz", "prf_hz", "frame_rate_hz", *_FORMS),
-    )
-}
-_HOMES = {
-    key: f"under [{title}]" if title else "at the top, above the first [table]"
-    for title, keys in _KEYS.items()
-    for key in keys
-}
+_TOP = (
+    *("version", "file", "sound_speed_m_s", "center_hz", "sampling_hz", "first_sample_s", "times_s"),
+    *("pulse_peak_s", "demodulation_hz", "prf_hz", "frame_rate_hz"),
+)
 
 
 def recognises(path: Path) -> bool:
-    small = path.stat().st_size <= _MAX_BYTES
+    small = path.stat().st_size <= descriptions.MAX_BYTES
     return small and (path.suffix.lower() == ".toml" or b"[samples]" in path.read_bytes())
 
 
 def read(path: Path, reading: Reading) -> ChannelData:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise SigvoxError("is not UTF-8 text, as TOML must be: save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise SigvoxError(f"is not valid TOML: {error}") from error
-    if "version" not in document:
-        raise SigvoxError(f"version is missing: a description starts with version = {VERSION}")
-    if document["version"] != VERSION:
-        raise SigvoxError(f"version is {document['version']!r}, but this sigvox reads version = {VERSION}, a number")
-    files = Files(path.parent, document.get("file"))
-    top = Table.of("", document, _KEYS[""], files, _HOMES)
-    layout, face, waves = (Table.of(name, document.get(name), _KEYS[name], files, _HOMES) for name in _FORMS)
+    top, layout, face, waves = descriptions.tables(path, "us", VERSION, _TOP, _FORMS)
 
     samples, paired = _samples(layout)
     probe = _probe(face, None if paired else samples.shape[2])
@@ -108,7 +84,7 @@ def read(path: Path, reading: Reading) -> ChannelData:
         pulse_peak_s=_each(top, "pulse_peak_s", len(transmits), 0.0),
         prf_hz=top.optional("prf_hz") or (top.optional("frame_rate_hz") or 0) * len(transmits),
         receiving=receiving,
-        files=tuple(file.path for file in files.opened.values()),
+        files=tuple(file.path for file in top.files.opened.values()),
     )
 
 
@@ -126,35 +102,21 @@ def _clock(top: Table, shape: tuple[int, ...]) -> tuple[float | None, np.ndarray
         return top.optional("sampling_hz"), _each(top, "first_sample_s", shape[1])
     if "sampling_hz" in top or "first_sample_s" in top:
         raise SigvoxError("times_s gives sampling_hz and first_sample_s: remove it, or both of them")
-    times = top.array("times_s")
-    if times.shape != shape[3:]:
-        raise SigvoxError(f"times_s has {times.size} values, but the time axis has {shape[3]}")
-    step = (times[-1] - times[0]) / (len(times) - 1)
-    if not np.abs(times - np.linspace(times[0], times[-1], len(times))).max() < 0.05 * step:
-        raise SigvoxError("times_s must rise in equal steps")
-    return 1 / step, times[:1]
+    sampling, first = descriptions.clock(top, "times_s", shape[3])
+    return sampling, np.array([first])
 
 
 def _samples(layout: Table) -> tuple[Frames, bool]:
     """The samples, and whether they are a list of pairs, which then lie along the transmit axis."""
-    form, axes = layout.one_of(_FORMS["samples"]), layout.raw("axes")
-    if not (isinstance(axes, list) and all(isinstance(axis, str) for axis in axes)):
-        raise SigvoxError('samples.axes must be a list of names, such as ["transmit", "element", "time"]')
-    for axis in axes:
-        if axis not in _AXES:
-            hint = suggestion(axis, _AXES) or f": the axes are {', '.join(_AXES)}"
-            raise SigvoxError(f"samples.axes has the unknown axis {axis!r}{hint}")
+    form = layout.one_of(_FORMS["samples"])
+    axes = descriptions.axes(layout, _AXES, ("transmit", "element", "time"))
     paired = "pair" in axes
     if len(set(axes)) < len(axes) or "time" not in axes or (paired and {"transmit", "element"} & set(axes)):
         raise SigvoxError('samples.axes must name "time", no axis twice, and no "transmit" or "element" with "pair"')
     axes = ["transmit" if axis == "pair" else axis for axis in axes]
 
     def part(key: str) -> Frames:
-        name = layout.files.name(layout.values.get("file"), layout.name(key))
-        sources, stars = layout.files.match(name, layout.text(key))
-        if len(stars) > len(axes):
-            raise SigvoxError("samples.axes must start with one name for each * in the pattern")
-        return tiled(sources, stars, axes)
+        return tiled(*descriptions.sources(layout, key, axes), axes)
 
     return (part("entry") if form == "entry" else joined(part("real"), part("imag"))), paired
 

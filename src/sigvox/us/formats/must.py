@@ -6,8 +6,9 @@ import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
+from sigvox.core.references import table
 from sigvox.us.data import ChannelData
-from sigvox.us.formats.reading import Reading, table
+from sigvox.us.formats.reading import Reading
 from sigvox.us.formats.stacks import tiled
 from sigvox.us.probe import Probe
 from sigvox.us.transmits import Transmits

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from sigvox.core.arrayfile import ArrayFile, blame
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
 from sigvox.core.limits import check_bytes
+from sigvox.core.stacks import stacked
 
 AXES = ("frame", "transmit", "element", "time")
 _SINGLE_RANGE = (1e-30, 1e30)
@@ -25,53 +25,17 @@ def stored(file: ArrayFile, key: str, axes: Sequence[str]) -> Frames:
 
 def tiled(sources: Sequence[tuple[ArrayFile, str]], layout: tuple[int, ...], axes: Sequence[str]) -> Frames:
     """Entries of one shape, laid out in C order along leading axes of lengths `layout`."""
-    entries = [file.entry(key) for file, key in sources]
-    first, name = entries[0], sources[0][1]
-    for (_, key), entry in zip(sources, entries, strict=True):
-        if entry.dtype.kind not in "iufc":
-            raise SigvoxError(f"{key!r} holds {entry.dtype.name} values, not samples")
-        if entry.shape != first.shape:
-            raise SigvoxError(f"{key!r} is {entry.shape}, but {name!r} is {first.shape}: they must match")
-    inner = axes[len(layout) :]
-    places = _places(first.shape, inner, name, sources[0][0].is_matlab)
-    lengths = dict(zip(axes, layout, strict=False))
-    lengths |= {axis: first.shape[places[axis]] if axis in places else 1 for axis in inner}
-    dtype = np.result_type(*{entry.dtype.newbyteorder("=") for entry in entries})
-    if lengths.get("iq", 1) not in ((1,) if dtype.kind == "c" else (1, 2)):
-        raise SigvoxError(f"{name!r} is {first.shape}: its I/Q axis must hold one RF or two real IQ values")
-    grid = np.arange(len(sources)).reshape(layout)
-    kept = [axis for axis in axes if axis != "frame"]
-    order = [kept.index(axis) for axis in (*AXES, "iq") if axis in kept]
-    shape = tuple(lengths.get(axis, 1) for axis in AXES)
-    paired = lengths.get("iq") == 2
+    parts = stacked(sources, layout, axes, (*AXES, "iq"))
+    shape, count = parts.shape[:-1], parts.shape[-1]
+    if count not in ((1,) if parts.dtype.kind == "c" else (1, 2)):
+        file, name = sources[0]
+        raise SigvoxError(f"{name!r} is {file.entry(name).shape}: its I/Q axis must hold one RF or two real IQ values")
 
     def read(frame: int) -> np.ndarray:
-        chosen = grid.take(frame, axes.index("frame")) if "frame" in axes[: len(layout)] else grid
-        index: tuple[Any, ...] = (*[slice(None)] * places["frame"], frame) if "frame" in places else ()
-        blocks = [_part(sources[int(at)], first.shape, index) for at in chosen.flat]
-        block = blocks[0] if len(blocks) == 1 else np.stack(blocks)
-        block = block.reshape([lengths[axis] for axis in kept]).transpose(order).reshape(*shape[1:], -1)
-        return _complex(block[..., 0], block[..., 1]) if paired else block[..., 0]
+        block = parts.read(frame)
+        return _complex(block[..., 0], block[..., 1]) if count == 2 else block[..., 0]
 
-    return Frames(read, shape, np.result_type(dtype, np.complex64) if paired else dtype)
-
-
-def _part(source: tuple[ArrayFile, str], shape: tuple[int, ...], index: tuple[Any, ...]) -> np.ndarray:
-    file, key = source
-    if file.entry(key).shape != shape:
-        raise SigvoxError(f"{file.path}: has changed since it was opened: open it again")
-    return file.read(key, index)
-
-
-def _places(shape: tuple[int, ...], axes: Sequence[str], key: str, matlab: bool) -> dict[str, int]:
-    """Where each named axis lies. Spare axes of length one are passed over; MATLAB drops trailing ones."""
-    places = list(range(len(shape)))
-    for place in reversed(range(len(shape))):
-        if len(places) > len(axes) and shape[place] == 1:
-            places.remove(place)
-    if len(places) > len(axes) or (len(places) < len(axes) and not matlab):
-        raise SigvoxError(f"{key!r} is {shape}, which does not fit the axes ({', '.join(axes)})")
-    return dict(zip(axes, places, strict=False))
+    return Frames(read, shape, np.result_type(parts.dtype, np.complex64) if count == 2 else parts.dtype)
 
 
 def _complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:

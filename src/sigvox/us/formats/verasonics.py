@@ -9,8 +9,9 @@ import numpy as np
 from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
+from sigvox.core.references import whole_numbers
 from sigvox.us.data import ChannelData
-from sigvox.us.formats.reading import Reading, whole_numbers
+from sigvox.us.formats.reading import Reading
 from sigvox.us.probe import Probe
 from sigvox.us.transmits import Transmits
 

@@ -147,3 +147,20 @@ class Table:
 
     def optional(self, key: str) -> float | None:
         return self.number(key) if key in self else None
+
+
+def table(values: np.ndarray, width: int, what: str) -> np.ndarray:
+    """Values as (rows, width), whichever way round they were stored. A square table is left as it is."""
+    values = np.atleast_2d(values)
+    if values.ndim != 2 or width not in values.shape:
+        raise SigvoxError(f"{what} is {values.shape}, but must be a table with {width} columns or rows")
+    return values if values.shape[1] == width else values.T
+
+
+def whole_numbers(values: Any, low: int, high: int, what: str) -> np.ndarray:
+    """Values as integers, if all are whole and lie from `low` to `high`."""
+    values = np.asarray(values, float)
+    wrong = values[~((values >= low) & (values <= high) & (values == np.round(values)))]
+    if wrong.size:
+        raise SigvoxError(f"{what} holds {wrong[0]:g}, but must be whole numbers from {low} to {high}")
+    return values.astype(int)
