@@ -1,0 +1,15 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def mouse(scans):
+    """The folder of the real iThera scan, with PATATO's copy of it."""
+    return scans.parent / "pat" / "msot_mouse"
+
+
+@pytest.fixture(autouse=True)
+def polarity_asked(monkeypatch):
+    """Noise has no polarity to find, so these tests take every file as it is, and record which were judged."""
+    asked = []
+    monkeypatch.setattr("sigvox.pat.conditioning.find_polarity", lambda recording: asked.append(recording) or 1)
+    return asked
