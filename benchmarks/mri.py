@@ -20,7 +20,7 @@ from sigvox import mri
 from sigvox.core.metrics import nrmse
 from sigvox.mri.fourier import root_sum_of_squares
 from sigvox.mri.rank import candidates
-from sigvox.mri.reconstruction import one_blas_thread
+from sigvox.core.parallel import one_blas_thread
 from sigvox.mri.scoring import Trial
 
 PATTERNS = ("vd2d", "line1d", "rand2d")

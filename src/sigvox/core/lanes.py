@@ -242,6 +242,27 @@ def neighbours(_: Any, trace: Any, indices: Any) -> Any:
 
 
 @intrinsic
+def transpose(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Transpose a square of eight Reals, which lie a step apart, into another."""
+
+    def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        def row(pointer: Any, step: Any, index: int) -> Any:
+            return b.gep(pointer, [b.mul(step, step.type(index))])
+
+        rows = [b.load(row(values[0], values[1], index)) for index in range(LANES)]
+        for bit in (1, 2, 4):  # exchange this bit of the row's index with that of the lane's
+            low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
+            for index in (index for index in range(LANES) if not index & bit):
+                two = rows[index], rows[index + bit]
+                rows[index], rows[index + bit] = _shuffle(b, *two, low), _shuffle(b, *two, [lane + bit for lane in low])
+        for index, value in enumerate(rows):
+            b.store(value, row(values[2], values[3], index))
+        return context.get_dummy_value()
+
+    return types.void(Reals, types.intp, Reals, types.intp), lower
+
+
+@intrinsic
 def prefetch(_: Any, pointer: Any) -> Any:
     """Start fetching a cache line. Any address is safe."""
 

@@ -74,6 +74,11 @@ def nrmse(image: np.ndarray, truth: np.ndarray) -> float:
     return float(np.linalg.norm(np.subtract(image, truth, dtype=float)) / np.linalg.norm(np.asarray(truth, float)))
 
 
+def psnr(images: np.ndarray, truths: np.ndarray, peak: float = 1.0) -> np.ndarray:
+    """10 log10(peak^2 / MSE) of each image, over the last two axes."""
+    return -10 * np.log10(np.mean(np.square(np.subtract(images, truths, dtype=float) / peak), (-2, -1)) + 1e-30)
+
+
 def ssim(image: np.ndarray, truth: np.ndarray) -> float:
     """Mean structural similarity over 7 x 7 windows, with the truth's peak as the range (Wang et al., 2004)."""
     from scipy.ndimage import uniform_filter

@@ -5,14 +5,29 @@ dies in forked workers, and aborts when two threads call in.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from threading import Lock
 from typing import Any, Generic, TypeVar
 
 from sigvox.core.limits import check_range
 
 T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """As `functools.cached_property`, whose lock in Python 3.11 makes all of a class's instances take turns."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        self._function, self.__doc__ = function, function.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._function.__name__] = self._function(instance)
+        return value
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -32,14 +47,37 @@ def _pool(threads: int, process: int) -> Executor:
     return ThreadPoolExecutor(threads, "sigvox")
 
 
-class lazy(Generic[T]):
-    """As `functools.cached_property`, whose lock in Python 3.11 makes all of a class's instances take turns."""
+def spread(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
+    """Map over the shared pool. With one thread or one item it stays on this thread, so it may be on the pool."""
+    return list(map(function, items) if min(threads, len(items)) < 2 else thread_pool(threads).map(function, items))
 
-    def __init__(self, function: Callable[[Any], T]) -> None:
-        self._function, self.__doc__ = function, function.__doc__
 
-    def __get__(self, instance: Any, owner: type) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self._function.__name__] = self._function(instance)
-        return value
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so the first to come sets it and the last to go restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = Lock(), 0, ExitStack()
+
+    @lazy
+    def _controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+one_blas_thread = _BlasLimit()
+"""A context in which BLAS keeps to one thread, as its idle threads would spin against ours."""

@@ -1,4 +1,4 @@
-"""Presets: a folder with `weights.safetensors` and a `card.json` that says what the weights are."""
+"""Presets: a folder with `weights.safetensors`, at times a `model.onnx`, and a `card.json` that says what they are."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike, atomic
 
 FORMAT_VERSION = 1
-CARD, WEIGHTS = "card.json", "weights.safetensors"
+CARD, WEIGHTS, GRAPH = "card.json", "weights.safetensors", "model.onnx"
 _MOST_BYTES = 2**30
 
 
@@ -21,12 +21,18 @@ def shipped(name: str) -> Path:
     return Path(str(files("sigvox") / "presets" / name))
 
 
-def save(folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> None:
-    """The card holds the weights' checksum, so a folder that is only half written never loads."""
+def save(
+    folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray], graph: bytes = b""
+) -> None:
+    """`graph` is an ONNX model. The card holds each file's checksum, so a folder that is only half written never loads."""
     from safetensors.numpy import save as serialise
 
     content = serialise({name: np.ascontiguousarray(values) for name, values in weights.items()})
     header = {"format_version": FORMAT_VERSION, "field": field, "weights_sha256": hashlib.sha256(content).hexdigest()}
+    if graph:
+        header["model_sha256"] = hashlib.sha256(graph).hexdigest()
+        with atomic(Path(folder, GRAPH)) as graph_file:
+            graph_file.write_bytes(graph)
     with atomic(Path(folder, CARD)) as card_file, atomic(Path(folder, WEIGHTS)) as weights_file:
         weights_file.write_bytes(content)
         card_file.write_text(json.dumps({**card, **header}, indent=2) + "\n", "utf-8")
@@ -37,22 +43,13 @@ def load(folder: PathLike, field: str) -> tuple[dict[str, Any], dict[str, np.nda
     from safetensors import SafetensorError
     from safetensors.numpy import load as deserialise
 
-    for name in (CARD, WEIGHTS):
-        path = Path(folder, name)
-        if not path.is_file():
-            raise SigvoxError(f"{folder}: is not a preset, as it has no {name}: name a folder that training wrote")
-        if path.stat().st_size > _MOST_BYTES:
-            raise SigvoxError(f"{path}: is over the limit of 1 GiB")
     try:
-        card = json.loads(Path(folder, CARD).read_bytes())
+        card = json.loads(_read(folder, CARD))
         if card["format_version"] > FORMAT_VERSION:
             raise SigvoxError(f"{folder}: has format version {card['format_version']}: upgrade sigvox to open it")
         if card["field"] != field:
             raise SigvoxError(f"{folder}: is a preset for '{card['field']}', not for '{field}'")
-        content = Path(folder, WEIGHTS).read_bytes()
-        if hashlib.sha256(content).hexdigest() != card["weights_sha256"]:
-            raise ValueError("the weights do not match the card's checksum")
-        weights = deserialise(content)
+        weights = deserialise(_read(folder, WEIGHTS, card["weights_sha256"]))
         if not all(np.isfinite(values).all() for values in weights.values()):
             raise ValueError("its weights are not all finite")
     except SigvoxError:
@@ -60,6 +57,22 @@ def load(folder: PathLike, field: str) -> tuple[dict[str, Any], dict[str, np.nda
     except (ValueError, KeyError, TypeError, RecursionError, SafetensorError) as error:
         raise damaged(folder, error) from error
     return card, weights
+
+
+def load_graph(folder: PathLike, card: Mapping[str, Any]) -> bytes:
+    return _read(folder, GRAPH, str(card.get("model_sha256")))
+
+
+def _read(folder: PathLike, name: str, checksum: str | None = None) -> bytes:
+    path = Path(folder, name)
+    if not path.is_file():
+        raise SigvoxError(f"{folder}: is not a preset, as it has no {name}: name a folder that training wrote")
+    if path.stat().st_size > _MOST_BYTES:
+        raise SigvoxError(f"{path}: is over the limit of 1 GiB")
+    content = path.read_bytes()
+    if name != CARD and hashlib.sha256(content).hexdigest() != checksum:
+        raise damaged(folder, ValueError(f"{name} does not match the card's checksum"))
+    return content
 
 
 def damaged(folder: PathLike, error: Exception) -> SigvoxError:

@@ -74,12 +74,16 @@ def fit(
     *,
     checkpoint: Path | None = None,
     identity: Mapping[str, Any] | None = None,
+    orthogonal: bool = False,
     progress: Advance = quiet,
 ) -> History:
     """Train the parameters in place. The last step's weights are the result, so held-out data chooses nothing.
 
     The state goes to `checkpoint` every few seconds. A run that finds one carries on from it, provided that its
     schedule and `identity` (the data and settings, as JSON) are the same. The caller deletes it when all is saved.
+
+    orthogonal: scale each gradient to a norm of one, and move convolution weights along the orthogonal factor of their
+        momentum (Muon; Jordan et al., 2024). Small networks learn several times as fast.
     """
     optimiser, history = torch.optim.Adam(parameters, schedule.learning_rate), History()
     run = json.dumps({"schedule": asdict(schedule), **(identity or {})}, sort_keys=True)
@@ -102,7 +106,10 @@ def fit(
                 checkpoint.unlink(missing_ok=True)
             raise SigvoxError(f"training diverged at step {step}: lower the learning rate")
         loss.backward()
-        optimiser.step()
+        if orthogonal:
+            _orthogonal_step(parameters, optimiser, schedule.rate(step))
+        else:
+            optimiser.step()
         progress(1 / schedule.steps)
         history.seconds = (now := time.monotonic()) - start
         if checkpoint and now - saved > _CHECKPOINT_EVERY_S:
@@ -111,6 +118,18 @@ def fit(
     with torch.no_grad():
         history.held_out.append((schedule.steps, task.held_out_loss()))
     return history
+
+
+@torch.no_grad()
+def _orthogonal_step(parameters: Sequence[Tensor], optimiser: torch.optim.Adam, rate: float) -> None:
+    """Adam keeps every momentum and moves the other parameters. Its step on the convolutions is replaced."""
+    torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+    before = {weight: weight.clone() for weight in parameters if weight.ndim == 4 and weight.shape[-1] > 1}
+    optimiser.step()
+    for weight, start in before.items():
+        momentum = (0.9 * optimiser.state[weight]["exp_avg"] + 0.1 * weight.grad).flatten(1)  # type: ignore[operator]
+        left, _, right = torch.linalg.svd(momentum.cpu(), full_matrices=False)
+        weight.copy_(start - rate * 0.2 * max(momentum.shape) ** 0.5 * (left @ right).to(weight).view(weight.shape))
 
 
 def _store(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.optim.Adam, history: History) -> None:

@@ -12,14 +12,14 @@ import numpy as np
 from sigvox.core.arrays import Array
 from sigvox.core.files import PathLike
 from sigvox.core.metrics import nrmse, ssim
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.mri.ard import RankModel
 from sigvox.mri.data import KSpace, Result
 from sigvox.mri.methods import Loraks, Method, Sake
 from sigvox.mri.problem import COILS
 from sigvox.mri.rank import candidates
-from sigvox.mri.reconstruction import as_kspace, one_blas_thread, reconstruct
+from sigvox.mri.reconstruction import as_kspace, reconstruct
 from sigvox.mri.sampling import describe
 from sigvox.mri.scoring import Trial, one_slice
 

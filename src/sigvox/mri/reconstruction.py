@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from threadpoolctl import ThreadpoolController
 
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_bytes, check_range
-from sigvox.core.parallel import thread_count, thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_count, thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.mri import rank as ranking
 from sigvox.mri.ard import Evidence, RankModel
@@ -100,18 +96,6 @@ def as_kspace(kspace: KSpace | Array, mask: Array | None = None) -> KSpace:
     given = to_numpy(mask)
     masked = replace(kspace, mask=given.reshape(-1, *given.shape[-2:]) if given.ndim > 2 else given)
     return masked if kspace.mask is None else replace(masked, mask=masked.mask & kspace.mask)
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The matrices are too small to share, and BLAS's idle threads would spin against ours."""
-    with _controller().limit(limits=1, user_api="blas"):
-        yield
 
 
 @dataclass(frozen=True, eq=False)

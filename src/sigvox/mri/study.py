@@ -13,12 +13,12 @@ from scipy import fft, linalg
 
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.mri.ard import Evidence, RankModel
 from sigvox.mri.data import KSpace
 from sigvox.mri.methods import Loraks, Method, Sake
-from sigvox.mri.reconstruction import one_blas_thread, reconstruct
+from sigvox.mri.reconstruction import reconstruct
 from sigvox.mri.sampling import undersample
 from sigvox.mri.scoring import Trial
 from sigvox.mri.simulation import Anatomy, simulate

@@ -18,12 +18,11 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.image import write_npz
 from sigvox.core.limits import check_range
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.mri.ard import Evidence, RankModel
 from sigvox.mri.formats import load
 from sigvox.mri.methods import Method, Sake
-from sigvox.mri.reconstruction import one_blas_thread
 from sigvox.mri.sampling import undersample
 from sigvox.mri.scoring import Trial, is_fully_sampled, one_slice
 

@@ -28,7 +28,7 @@ class Recording:
     first_sample_s: from the pulse to the first sample.
     impulse_response: the sensors', at the sampling rate, with no delay at index `len // 2`.
     propagation: "2d" for line sources, as 2-D simulators have; "3d" for sources in a plane, as measured.
-    band_hz: the (low, high) band that `band_pass` has kept.
+    band_hz: the (low, high) band that reconstruction keeps. The traces themselves stay whole.
     notes: how the file was read, for `sigvox info`. files: what it was read from.
     """
 
@@ -56,6 +56,7 @@ class Recording:
         put("first_sample_s", check_range("first_sample_s", self.first_sample_s, -1e-2, 1e-2, "s"))
         put("sound_speed_m_s", medium.checked(self.sound_speed_m_s))
         put("impulse_response", checked_response(self.impulse_response))
+        put("band_hz", checked_band(self.band_hz))
         self._check_traces()
         if self.wavelengths_m is not None:
             put("wavelengths_m", np.asarray(self.wavelengths_m, float).reshape(-1))
@@ -141,3 +142,14 @@ def checked_response(response: Any) -> np.ndarray | None:
     if values.ndim > 1 or values.size > MAX_SAMPLES or not np.isfinite(values).all() or not values.any():
         raise SigvoxError("the impulse response must be one trace of finite values, not all zero")
     return values.reshape(-1)
+
+
+def checked_band(band_hz: Any) -> tuple[float, float] | None:
+    if band_hz is None:
+        return None
+    edges = np.asarray(band_hz, float)
+    if edges.shape != (2,) or not 0 <= edges[0] < edges[1] or edges[1] < 1e3:
+        raise SigvoxError(
+            f"the band is {edges.tolist()} Hz: give its low edge, then its high edge, and check their unit"
+        )
+    return edges[0].item(), edges[1].item()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,3 +68,9 @@ def is_map(speed: Speed) -> bool:
 def nominal(speed: Speed) -> float:
     """The one number that stands for a medium: that of its water, or a map's median."""
     return speed.water_m_s if isinstance(speed, TwoSpeeds) else float(np.median(to_numpy(speed)))
+
+
+def scaled(speed: Speed, factor: float) -> Speed:
+    if isinstance(speed, TwoSpeeds):
+        return replace(speed, water_m_s=speed.water_m_s * factor, tissue_m_s=speed.tissue_m_s * factor)
+    return speed * factor

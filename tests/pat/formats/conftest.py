@@ -11,5 +11,5 @@ def mouse(scans):
 def polarity_asked(monkeypatch):
     """Noise has no polarity to find, so these tests take every file as it is, and record which were judged."""
     asked = []
-    monkeypatch.setattr("sigvox.pat.conditioning.find_polarity", lambda recording: asked.append(recording) or 1)
+    monkeypatch.setattr("sigvox.pat.polarity.find_polarity", lambda recording: asked.append(recording) or 1)
     return asked

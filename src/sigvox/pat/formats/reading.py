@@ -86,8 +86,13 @@ def recording_from(
     )
     check_bytes(8 * np.prod(stated.samples.shape[1:], dtype=float), "one frame", "split the scan by wavelength")
     offset, gains = _offset(stated, notes), _gains(stated, notes)
+    if offset is None and stated.band_hz is None:
+        # An instrument's zero also drifts, and light warms the water. Either would put a pedestal under the image.
+        slowest_hz = 0.75 * recording.sampling_hz / stated.samples.shape[-1]
+        recording = replace(recording, band_hz=(slowest_hz, recording.sampling_hz / 2))
+        notes.append("the band leaves out drift that is slower than the record is long")
     if polarity is None:
-        from sigvox.pat.conditioning import find_polarity
+        from sigvox.pat.polarity import find_polarity
 
         polarity = find_polarity(replace(recording, traces=_pressures(stated.samples, offset, gains, path)))
         notes.append(f"no polarity is stated: the image shows compression {'positive' if polarity > 0 else 'negative'}")

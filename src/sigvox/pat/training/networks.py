@@ -25,12 +25,14 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in steps)
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False) for fine, coarse in steps)
         self.blocks = nn.ModuleList(_Block(width, rounds) for width in widths[1:])
-        self.gains = nn.Parameter(torch.ones(rounds, 1, inputs, 1, 1))
+        self.gains = nn.Parameter(torch.ones(rounds, inputs, 1, 1))
         self.tail.weight.data *= 0.1  # so that training starts near the exact method
 
     def forward(self, images: Tensor, turn: Tensor) -> Tensor:
         """`turn` is the round, as a scalar integer tensor."""
-        features = self.head((images * self.gains[turn]).contiguous(memory_format=torch.channels_last)).relu()
+        features = self.head(
+            (images * self.gains.index_select(0, turn[None])).contiguous(memory_format=torch.channels_last)
+        ).relu()
         skips = []
         for down, block in zip(self.down, self.blocks, strict=True):
             skips.append(features)
@@ -44,11 +46,11 @@ class _Block(nn.Module):
     def __init__(self, width: int, rounds: int) -> None:
         super().__init__()
         self.first, self.second = _conv(width, width), _conv(width, width)
-        self.gains = nn.Parameter(torch.ones(rounds, 1, width, 1, 1))
+        self.gains = nn.Parameter(torch.ones(rounds, width, 1, 1))
         self.second.weight.data *= 0.3
 
     def forward(self, features: Tensor, turn: Tensor) -> Tensor:
-        return features + self.second(self.first(features).relu() * self.gains[turn])
+        return features + self.second(self.first(features).relu() * self.gains.index_select(0, turn[None]))
 
 
 def _conv(inputs: int, outputs: int) -> nn.Conv2d:

@@ -14,7 +14,8 @@ from sigvox.core.grid import Grid
 from sigvox.core.limits import check_range
 from sigvox.core.parallel import lazy
 from sigvox.pat import medium
-from sigvox.pat.data import MAX_SAMPLES, checked_response, checked_sensors
+from sigvox.pat.data import MAX_SAMPLES, checked_band, checked_response, checked_sensors
+from sigvox.pat.waves.spectra import band_response, sensor_response
 
 MAX_SIDE = 4096
 
@@ -28,7 +29,7 @@ class Solver:
     smooth: apply a Blackman window to the initial pressure's spectrum, as j-Wave does.
     """
 
-    layer_cells: int = 12
+    layer_cells: int = 8
     inside: bool = False
     smooth: bool = False
 
@@ -57,6 +58,7 @@ class Geometry:
         put("times_s", np.array(to_numpy(self.times_s), float))
         put("speed", medium.checked(self.speed))
         put("impulse_response", checked_response(self.impulse_response))
+        put("band_hz", checked_band(self.band_hz))
         if medium.is_map(self.speed):
             put("solver", self.solver or Solver())
             put("speed", self.speed if is_tensor(self.speed) else self.speed.copy())
@@ -83,7 +85,7 @@ class Geometry:
         uneven = np.ptp(np.diff(times)) > 0.02 * self.step_s  # float32 times jitter by less
         if uneven and (self.solver or self.impulse_response is not None):
             raise SigvoxError("an impulse response and the k-space solver need evenly spaced times_s")
-        near, far = self.distances_m
+        near, far = self.ranges_m.min(), self.ranges_m.max()
         first, last = times[[0, -1]] * medium.nominal(self.speed)
         if last < near or first > far:
             raise SigvoxError(
@@ -93,18 +95,18 @@ class Geometry:
             )
 
     @lazy
-    def _key(self) -> bytes:
+    def digest(self) -> str:
         values = (getattr(self, field.name) for field in fields(self))
         parts = (
             to_numpy(v).tobytes() if hasattr(v, "shape") and v is not self.grid else repr(v).encode() for v in values
         )
-        return hashlib.sha256(b"|".join(parts)).digest()
+        return hashlib.sha256(b"|".join(parts)).hexdigest()
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.digest)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Geometry) and self._key == other._key
+        return isinstance(other, Geometry) and self.digest == other.digest
 
     @property
     def step_s(self) -> float:
@@ -131,10 +133,13 @@ class Geometry:
         return self.sensors_m[:, 1] if self.sensors_m.shape[1] == 3 else np.zeros(len(self.sensors_m))
 
     @lazy
-    def distances_m(self) -> tuple[float, float]:
-        """The least and the greatest distance from a sensor to a pixel."""
+    def ranges_m(self) -> np.ndarray:
+        """(2, sensors): the distance to the nearest pixel, and to the farthest."""
         low, high = np.transpose(self.grid.spans)
         near = self.plane_m - np.clip(self.plane_m, low, high)
         far = np.maximum(abs(self.plane_m - low), abs(self.plane_m - high))
-        nearest, farthest = (np.sqrt((offsets**2).sum(1) + self.heights_m**2) for offsets in (near, far))
-        return float(nearest.min()), float(farthest.max())
+        return np.sqrt(np.sum(np.square([near, far]), -1) + self.heights_m**2)
+
+    def sensitivity(self, hz: np.ndarray) -> np.ndarray:
+        """The share of power that the sensors and the band-pass let through."""
+        return abs(sensor_response(self.impulse_response, self.step_s, hz) * band_response(self.band_hz, hz)) ** 2

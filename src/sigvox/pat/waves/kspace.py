@@ -11,17 +11,18 @@ adjoint runs the same steps in another order. This definition serves tensors, an
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
-from sigvox.core.arrays import Array, is_tensor, like, namespace, to_numpy
+from sigvox.core.arrays import Array, like, namespace, to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_bytes
-from sigvox.core.parallel import lazy
+from sigvox.core.parallel import lazy, spread
 from sigvox.pat.waves.geometry import MAX_SIDE, Geometry, Solver
-from sigvox.pat.waves.spectra import band_response, sensor_response
+from sigvox.pat.waves.spectra import band_response, filtered, sensor_response
 
 MAX_STEPS = 200_000
 _MOST_COURANT = 0.35
@@ -30,13 +31,14 @@ _REACH = 6
 
 
 class KSpace:
-    """Takes and gives one leading axis of images."""
+    """Takes and gives one leading axis of images. With `threads` the kernel works; without, the plain definition."""
 
     def __init__(self, geometry: Geometry) -> None:
         self.geometry, self.settings = geometry, geometry.solver or Solver()
         grid, fastest = geometry.grid, float(to_numpy(geometry.speed).max())
         cells = (geometry.plane_m - np.transpose(grid.spans)[0]) / grid.spacing
         self.shape, self.corner = self._domain(cells)
+        self._fits = all(n == _quick_size(n) for n in self.shape)
         self.window = tuple(slice(start, start + n) for start, n in zip(self.corner, grid.shape, strict=True))
         self.taps = [_interpolation(cells[:, axis] + self.corner[axis], n) for axis, n in enumerate(self.shape)]
 
@@ -103,17 +105,17 @@ class KSpace:
         pulse = np.fft.irfft(response * delay, size).astype(np.float32)
         return pulse[(first + self.substeps * np.arange(len(self.ticks)) - steps[:, None]) % size]
 
-    def forward(self, p0: Array, pool: Executor | None = None) -> Array:
+    def forward(self, p0: Array, threads: int | None = None) -> Array:
         xp = namespace(p0)
         field = xp.zeros((len(p0), *self.shape), dtype=p0.dtype, device=p0.device)
         field[:, *self.window] = self._smoothed(p0)
-        heard = self._listen(field) if pool is None else self._compiled(field, pool, backward=False)
+        heard = self._compiled(field, threads, backward=False) if threads and self._fits else self._listen(field)
         if not self.direct:
             return heard @ like(self.timing, p0)
         ticks = np.rint(self.ticks).astype(int)
         return heard[..., np.maximum(ticks, 0)] * like(ticks >= 0, p0)
 
-    def adjoint(self, traces: Array, pool: Executor | None = None) -> Array:
+    def adjoint(self, traces: Array, threads: int | None = None) -> Array:
         if self.direct:
             ticks = np.rint(self.ticks).astype(int)
             shape = (*traces.shape[:2], self.steps + 1)
@@ -121,17 +123,17 @@ class KSpace:
             said[..., ticks[ticks >= 0]] = traces[..., ticks >= 0]
         else:
             said = traces @ like(self.timing.T, traces)
-        if pool is None:
-            for finish in self._speak(said):  # noqa: B007 (only the last is wanted)
-                pass
-        field = finish() if pool is None else self._compiled(said, pool, backward=True)
+        if threads and self._fits:
+            field = self._compiled(said, threads, backward=True)
+        else:
+            field = deque(self._speak(said), maxlen=1).pop()()
         return self._smoothed(field[:, *self.window])
 
-    def normal(self, images: Array, pool: Executor | None = None) -> Array:
-        return self.adjoint(self.forward(images, pool), pool)
+    def normal(self, images: Array, threads: int | None = None) -> Array:
+        return self.adjoint(self.forward(images, threads), threads)
 
     def matrix(self) -> np.ndarray:
-        """The model as a (sensors, times, z, x) array, from one adjoint run a sensor: its rows differ only by a delay."""
+        """The model as a (sensors, times, z, x) array, by one adjoint run a sensor, whose rows differ by a delay."""
         count, grid = len(self.geometry.sensors_m), self.geometry.grid
         check_bytes(4 * count * (self.steps + 1) * grid.size, "the model's matrix", "use a smaller grid")
         said = np.zeros((count, count, self.steps + 1), np.float32)
@@ -141,15 +143,15 @@ class KSpace:
             return rows[:, round(self.ticks[0]) :: self.substeps]
         return np.einsum("snzx,nt->stzx", rows, self.timing, optimize=True)
 
-    def _compiled(self, values: np.ndarray, pool: Executor, *, backward: bool) -> np.ndarray:
-        return np.stack(list(pool.map(lambda one: self._stepper(one, backward), values)))
+    def _compiled(self, values: np.ndarray, threads: int, *, backward: bool) -> np.ndarray:
+        return np.stack(spread(partial(self._stepper, backward=backward), list(values), threads))
 
     @lazy
-    def _stepper(self) -> Callable[[np.ndarray, bool], np.ndarray]:
-        from sigvox.pat.waves.kernels.stepping import stepper
+    def _stepper(self) -> Callable[..., np.ndarray]:
+        from sigvox.pat.waves.kernels.stepping import Stepper
 
         speeds = self.speeds(np.empty(0, np.float32))
-        return stepper(speeds, self.kappa, self.slopes, self.damping, self.taps, self.steps)
+        return Stepper(speeds, self.kappa, self.slopes, self.damping, self.taps, self.steps)
 
     def _smoothed(self, images: Array) -> Array:
         if not self.settings.smooth:
@@ -203,16 +205,6 @@ class KSpace:
         yield finish
 
 
-def filtered(images: Array, response: Array) -> Array:
-    """Real images with their half spectra multiplied by a response."""
-    if is_tensor(images):
-        fft = namespace(images).fft
-    else:
-        from scipy import fft  # NumPy's is three times slower in single precision
-
-    return fft.irfftn(fft.rfftn(images, axes=(-2, -1)) * response, s=tuple(images.shape[-2:]), axes=(-2, -1))
-
-
 def _whole(places: np.ndarray) -> bool:
     return bool(abs(places - np.rint(places)).max() < 1e-3)
 
@@ -235,7 +227,7 @@ def _layer(size: int, cells: int, courant: float, shift: float) -> np.ndarray:
 
 
 def _quick_size(least: int) -> int:
-    """The next multiple of 8 with no prime factor over 5."""
+    """The next size that the kernel takes: a multiple of 8 with no prime factor over 5."""
     from scipy.fft import next_fast_len
 
     return 8 * next_fast_len(-(-int(least) // 8), real=True)

@@ -1,0 +1,116 @@
+"""From a recording to an image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
+from sigvox.core.devices import find_device
+from sigvox.core.errors import SigvoxError
+from sigvox.core.frames import spool
+from sigvox.core.grid import Grid
+from sigvox.core.image import Image
+from sigvox.core.limits import check_bytes
+from sigvox.core.parallel import one_blas_thread, spread, thread_count
+from sigvox.core.progress import Advance, quiet
+from sigvox.pat import medium
+from sigvox.pat.data import Recording
+from sigvox.pat.grids import default_grid
+from sigvox.pat.methods import Backprojection, Method, TimeReversal
+from sigvox.pat.problem import Problem
+from sigvox.pat.waves.model import WaveModel
+
+_IMAGES_AT_ONCE, _VALUES_AT_ONCE = 8, 2**23
+"""The kernels take eight images side by side, unless they are too large."""
+
+
+def reconstruct(
+    recording: Recording,
+    grid: Grid | None = None,
+    method: Method | None = None,
+    *,
+    lazy: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: Advance = quiet,
+) -> Image:
+    """The initial pressure, as (frames, z, x) or (frames, wavelengths, z, x), on the scale of the traces.
+
+    grid: `default_grid(recording)` if absent.
+    method: back-projection if absent, or time reversal with a sound-speed map.
+    lazy: keep the image in a temporary file, and return its values as `Frames`.
+    device: where PyTorch should do the work, such as "cuda". Tensors are worked on where they are.
+
+    If the traces or the sound speed are tensors, so is the image, with their gradients.
+    """
+    method = usual_method(recording) if method is None else method
+    if not isinstance(method, Method):
+        raise SigvoxError(f"{method!r} is not a method: give one such as pat.Tikhonov() or pat.Unrolled.load()")
+    grid, traces, speed = grid or default_grid(recording), recording.traces, recording.sound_speed_m_s
+    stack = tuple(traces.shape[:-2])
+    check_bytes(4 * grid.size * math.prod(stack[lazy:]), "the image", "use fewer frames or pixels, or lazy=True")
+    tensors = [values for values in (traces, speed) if is_tensor(values)]
+    place = find_device(device or tensors[0].device) if tensors or device not in (None, "cpu") else None
+    batches = _batches(recording, grid, method, place, thread_count(threads), progress)
+    if tensors:
+        return Image(namespace(*tensors).concat(list(batches)), grid)
+    if lazy:
+        return Image(spool(map(to_numpy, batches)), grid)
+    values, done = np.empty((*stack, *grid.shape), np.float32), 0
+    for batch in batches:
+        values[done : done + len(batch)] = to_numpy(batch)
+        done += len(batch)
+    return Image(values, grid)
+
+
+def usual_method(recording: Recording) -> Method:
+    return TimeReversal() if medium.is_map(recording.sound_speed_m_s) else Backprojection()
+
+
+def unit_model(recording: Recording, grid: Grid, threads: int | None) -> tuple[WaveModel, float]:
+    """The recording's model with its impulse response scaled to a peak of one, and the scale that was taken out."""
+    response = recording.impulse_response
+    gain = 1.0 if response is None else float(abs(response).max())
+    scaled = recording if response is None else replace(recording, impulse_response=response / gain)
+    return WaveModel.of(scaled, grid, threads=threads), gain
+
+
+def _batches(
+    recording: Recording, grid: Grid, method: Method, place: Any, threads: int, progress: Advance
+) -> Iterator[Array]:
+    """Whole frames at a time. Threads take a group of images each, or share the work on each group if groups are few."""
+    traces, (model, gain) = recording.traces, unit_model(recording, grid, threads)
+    solo, each = WaveModel.on(model.geometry, 1), math.prod(traces.shape[1:-2])
+    size = int(np.clip(_VALUES_AT_ONCE // max(4 * grid.size, math.prod(model.traces_shape)), 1, _IMAGES_AT_ONCE))
+    step = max(size * threads // each, 1)
+    for start in range(0, recording.frame_count, step):
+        frames = traces[start : start + step]
+        images = frames.reshape(-1, *model.traces_shape)
+        if place is not None:
+            import torch
+
+            images = images.to(place) if is_tensor(images) else torch.tensor(np.float32(images), device=place)
+        groups = [images[n : n + size] for n in range(0, len(images), size)]
+        apart = place is None and len(groups) >= threads and start > 0  # the first fills the tables, once
+        with one_blas_thread():
+            done = spread(partial(_solve, solo if apart else model, method), groups, threads if apart else 1)
+        yield (namespace(*done).concat(done) / gain).reshape(*frames.shape[:-2], *grid.shape)
+        progress(len(frames) / recording.frame_count)
+
+
+def _solve(model: WaveModel, method: Method, traces: Array) -> Array:
+    """Every method works on traces with a peak of one, so that no unit can overflow single precision."""
+    xp = namespace(traces)
+    traces = traces if xp.isdtype(traces.dtype, "real floating") else xp.astype(traces, xp.float32)
+    peaks = xp.max(xp.abs(traces.detach() if is_tensor(traces) else traces), axis=(1, 2), keepdims=True)
+    if not xp.all(xp.isfinite(peaks)):
+        raise SigvoxError("the traces hold values that are not finite: replace them, or leave those sensors out")
+    scaled = traces / xp.where(peaks > 0, peaks, xp.ones_like(peaks))
+    precise = is_tensor(traces) and traces.dtype == xp.float64
+    return method(Problem(model, scaled if precise else xp.astype(scaled, xp.float32, copy=False))) * peaks

@@ -1,0 +1,93 @@
+"""The two direct inverses: filtered back-projection, and re-emission of the reversed traces."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sigvox.core.arrays import Array, like
+from sigvox.core.errors import SigvoxError
+from sigvox.core.grid import Grid
+from sigvox.pat.waves.kernels.binning import FINE
+from sigvox.pat.waves.model import WaveModel
+from sigvox.pat.waves.rings import Rings
+
+_WIDEST_GAP, _KNOTS = 3.0, 25
+
+
+def backproject(model: WaveModel, traces: Array) -> Array:
+    """The universal back-projection (Burgholzer et al., 2007; Haltmeier, 2014), exact inside a ring or over a line.
+
+    Each sensor counts by the angle that its stretch of the array subtends at the pixel.
+    """
+    engine = model.engine
+    if not isinstance(engine, Rings):
+        raise SigvoxError("back-projection needs straight rays: with a sound-speed map, use time reversal")
+
+    def operator(values: Array, threads: int | None = None) -> Array:
+        return weighted_sum(engine, engine.profiles(values, "backprojection", threads), threads)
+
+    return model.apply(operator, None, traces, model.traces_shape, model.grid.shape)
+
+
+def weighted_sum(engine: Rings, profiles: Array, threads: int | None) -> Array:
+    """Back-projection's second half, from filtered traces."""
+    tilts, gain = _weights(engine.geometry.grid, engine.geometry.plane_m.tobytes())
+    return engine.delay_and_sum(profiles, threads, tilts) * like(gain, profiles)
+
+
+@lru_cache(maxsize=4)
+def _weights(grid: Grid, sensors: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Each sensor's tilts, from the bytes of their (z, x), and each pixel's gain."""
+    pitch, middle = max(grid.spacing), np.mean(grid.spans, 1)
+    places = (np.frombuffer(sensors).reshape(-1, 2) - middle) / pitch @ [1j, 1]
+    stretches = _stretches(places)
+    # The cross product of a stretch with the way to a pixel is linear in that pixel's place.
+    tilts = np.stack([-(stretches.conj() * places).imag, stretches.real / FINE, -stretches.imag / FINE], 1)
+
+    # An open array sees less than a full turn, yet each edge that it sees at all should keep its height. Outside a
+    # ring or behind a line the angle is not positive, and the formula does not hold.
+    z, x = ((axis - centre) / pitch for axis, centre in zip(grid.axes, middle, strict=True))
+    knots = np.linspace(x[0], x[-1], _KNOTS) + 1j * np.linspace(z[0], z[-1], _KNOTS)[:, None]
+    away = (places - knots[..., None]).astype(np.complex64)
+    half = (stretches / 2).astype(np.complex64)
+    seen = np.pad(np.angle((away + half) * (away - half).conj()).sum(-1), 1, "edge")
+    seen = sliding_window_view(seen, (3, 3)).max((-2, -1))
+    gain = (seen > 0.02 * seen.max()) * 2 * np.pi / np.clip(seen, np.pi, 2 * np.pi)
+    down, across = (
+        np.clip(1 - abs(np.linspace(0, _KNOTS - 1, n)[:, None] - np.arange(_KNOTS)), 0, 1) for n in grid.shape
+    )
+    return tilts, (down @ gain @ across.T).astype(np.float32)
+
+
+def _stretches(places: np.ndarray) -> np.ndarray:
+    """The part of the array that each sensor stands for, as a complex vector that runs anticlockwise about zero."""
+    order = np.argsort(np.angle(places))
+    ring = places[order]
+    turns = np.diff(np.angle(ring), append=np.angle(ring[0]) + 2 * np.pi)
+    links = np.roll(ring, -1) - ring
+    joined = (turns < 0.9 * np.pi) & (
+        (turns < turns.max()) | (turns < _WIDEST_GAP * np.quantile(turns, 0.9, method="lower"))
+    )
+    joined &= abs(links) <= _WIDEST_GAP**2 * abs(links[joined]).mean() if joined.any() else False
+    after, before = links * joined, np.roll(links * joined, 1)
+    sides = joined.astype(int) + np.roll(joined, 1)
+    stretches = np.empty_like(places)
+    stretches[order] = np.where(sides, (after + before) / np.maximum(sides, 1), 1j * ring * min(np.median(turns), 1))
+    return stretches
+
+
+def reverse(model: WaveModel, traces: Array) -> Array:
+    """The field at time zero, up to a factor, when each sensor re-emits its trace backward as a source.
+
+    By reciprocity that is the adjoint of 2-D propagation. The fast route first undoes the sensors' response, and
+    turns 3-D traces into 2-D ones. The solver undoes only the response's phase.
+    """
+    engine = model.engine
+    if isinstance(engine, Rings):
+
+        def operator(values: Array, threads: int | None = None) -> Array:
+            return engine.delay_and_sum(engine.profiles(values, "reversal", threads), threads)
+
+        return model.apply(operator, None, traces, model.traces_shape, model.grid.shape)
+    return model.adjoint(traces)
