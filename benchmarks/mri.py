@@ -18,9 +18,9 @@ from jobs import best_time, machine, row
 
 from sigvox import mri
 from sigvox.core.metrics import nrmse
+from sigvox.core.parallel import one_blas_thread
 from sigvox.mri.fourier import root_sum_of_squares
 from sigvox.mri.rank import candidates
-from sigvox.core.parallel import one_blas_thread
 from sigvox.mri.scoring import Trial
 
 PATTERNS = ("vd2d", "line1d", "rand2d")

@@ -13,8 +13,12 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-MM, MHZ, US = 1e-3, 1e6, 1e-6
+from sigvox.core.errors import SigvoxError
 
+MM, MHZ, US = 1e-3, 1e6, 1e-6
+CHOICE = "counted from 0: 3, or 0,2,5, or 0:32, or ::4"
+
+Pair = tuple[float, float] | None
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, in SI units.")]
 Seed = Annotated[int, Option(min=0, help="Seed of all randomness.")]
 Device = Annotated[str, Option(help="cpu, or with PyTorch: cuda, cuda:N or mps.")]
@@ -45,6 +49,25 @@ def scaled(value: Any, unit: float) -> Any:
     if value is None:
         return None
     return tuple(part * unit for part in value) if isinstance(value, tuple) else value * unit
+
+
+def choice(text: str | None, option: str) -> slice | list[int]:
+    """A slice, or a list of indices."""
+    try:
+        if text is None or ":" in text:
+            span = slice(*(int(part) if part.strip() else None for part in (text or ":").split(":")))
+            span.indices(1)
+            return span
+        return [int(part) for part in text.split(",")]
+    except (ValueError, TypeError):
+        raise SigvoxError(f"{option} '{text}' is not a choice of indices, {CHOICE}") from None
+
+
+def check_millimetres(option: str, values: tuple[float, ...] | None, wavelength_m: float) -> None:
+    """Lengths that are all far under a millimetre and a few wavelengths were typed in metres."""
+    if values and 0 < max(map(abs, values)) < min(0.5, 4 * wavelength_m / MM):
+        typed, meant = (" ".join(f"{value * factor:g}" for value in values) for factor in (1, 1e3))
+        raise SigvoxError(f"{option} takes millimetres, and {typed} looks like metres: try {meant}")
 
 
 def bundled(command: Callable[..., None]) -> Callable[..., None]:

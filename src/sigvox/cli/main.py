@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sigvox.cli import mri, us
+from sigvox.cli import mri, pat, pat_options, us
 from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
 from sigvox.cli.us_options import Scan
 from sigvox.core.errors import SigvoxError
@@ -18,13 +18,14 @@ from sigvox.core.progress import bar
 
 app = group("From a scanner's raw signal to an image and a measurement. Try: sigvox demo -o demo")
 app.add_typer(us.app, name="us")
+app.add_typer(pat.app, name="pat")
 app.add_typer(mri.app, name="mri")
-_DEMOS = ("us", "mri")
+_DEMOS = ("us", "pat", "mri")
 
 
 @app.command()
 def demo(
-    field: Annotated[str, Argument(help="The field to show: us or mri.")] = "us",
+    field: Annotated[str, Argument(help="The field to show: us, pat or mri.")] = "us",
     folder: Annotated[Path, output("The folder for report.html.")] = Path("demo"),
     seed: Seed = 0,
     threads: Threads = None,
@@ -47,8 +48,11 @@ def info(
 ) -> None:
     """Show what a file holds and how it will be read. For an unknown layout, draft a TOML description."""
     from sigvox.mri.formats import holds_kspace, recognises
+    from sigvox.pat import formats as photoacoustic
     from sigvox.us import formats, summary
 
+    if photoacoustic.recognises(scan.file):
+        return pat.show(pat_options.Scan(scan.file, frames=scan.frames, sound_speed=scan.sound_speed), as_json)
     if recognises(scan.file):
         return mri.show(mri.Scan(scan.file), as_json)
     try:
@@ -59,7 +63,8 @@ def info(
         text = formats.draft_description(scan.file)
         if draft is None:
             advice = (
-                f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that. For MRI: mri info."
+                f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that. "
+                "For the other fields: pat info, mri info."
             )
             report(as_json, {"file": scan.file, "draft": text}, text)
             logging.getLogger("sigvox").info("The layout is not a known one. %s", advice)

@@ -14,17 +14,19 @@ from sigvox.cli.common import (
     MHZ,
     MM,
     Json,
+    Pair,
     Seed,
     Threads,
     aligned,
     bundled,
+    check_millimetres,
     command_line,
     group,
     output,
     report,
     scaled,
 )
-from sigvox.cli.us_options import DynamicRange, Pair, Scan, Tuning, View, check_millimetres
+from sigvox.cli.us_options import DynamicRange, Scan, Tuning, View
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import check_output, check_suffix
 from sigvox.core.progress import bar

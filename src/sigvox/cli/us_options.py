@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import MHZ, MM, US, Device, Threads, scaled
+from sigvox.cli.common import CHOICE, MHZ, MM, US, Device, Pair, Threads, check_millimetres, choice, scaled
 from sigvox.core.errors import SigvoxError
 from sigvox.core.progress import bar
 
@@ -18,35 +18,13 @@ if TYPE_CHECKING:
     from sigvox.core.grid import Grid
     from sigvox.us.data import ChannelData
 
-Pair = tuple[float, float] | None
-_CHOICE = "counted from 0: 3, or 0,2,5, or 0:32, or ::4"
-
 DynamicRange = Annotated[float, Option(metavar="DB", min=1, max=300, help="The range of levels shown.")]
-
-
-def choice(text: str | None, option: str) -> slice | list[int]:
-    """A slice, or a list of indices."""
-    try:
-        if text is None or ":" in text:
-            span = slice(*(int(part) if part.strip() else None for part in (text or ":").split(":")))
-            span.indices(1)
-            return span
-        return [int(part) for part in text.split(",")]
-    except (ValueError, TypeError):
-        raise SigvoxError(f"{option} '{text}' is not a choice of indices, {_CHOICE}") from None
-
-
-def check_millimetres(option: str, values: tuple[float, ...] | None, wavelength_m: float) -> None:
-    """Lengths that are all far under a millimetre and a few wavelengths were typed in metres."""
-    if values and 0 < max(map(abs, values)) < min(0.5, 4 * wavelength_m / MM):
-        typed, meant = (" ".join(f"{value * factor:g}" for value in values) for factor in (1, 1e3))
-        raise SigvoxError(f"{option} takes millimetres, and {typed} looks like metres: try {meant}")
 
 
 @dataclass(frozen=True)
 class Scan:
     file: Annotated[Path, Argument(help="A zea, UFF, PICMUS, MUST or Verasonics file, or a TOML description.")]
-    frames: Annotated[str | None, Option(metavar="CHOICE", help=f"Frames, {_CHOICE}.")] = None
+    frames: Annotated[str | None, Option(metavar="CHOICE", help=f"Frames, {CHOICE}.")] = None
     transmits: Annotated[
         str | None,
         Option(metavar="CHOICE", help="Transmits, as --frames, or a kind such as plane or focused."),

@@ -24,7 +24,7 @@ def shipped(name: str) -> Path:
 def save(
     folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray], graph: bytes = b""
 ) -> None:
-    """`graph` is an ONNX model. The card holds each file's checksum, so a folder that is only half written never loads."""
+    """`graph` is an ONNX model. The card holds each file's checksum, so a half-written folder never loads."""
     from safetensors.numpy import save as serialise
 
     content = serialise({name: np.ascontiguousarray(values) for name, values in weights.items()})

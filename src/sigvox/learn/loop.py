@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from threading import Lock
 from typing import Any, Protocol
 
 import torch
@@ -25,6 +26,7 @@ CHECKPOINT, CHECKPOINT_VERSION = "checkpoint.safetensors", 1
 _CHECKPOINT_EVERY_S = 5.0
 _VALIDATIONS = 20
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+_GENERATOR = Lock()
 
 
 class Task(Protocol):
@@ -65,6 +67,14 @@ def using_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For drawing a network's first weights. PyTorch's generator is the process's, so it is borrowed and put back."""
+    with _GENERATOR, torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def fit(

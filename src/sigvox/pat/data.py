@@ -29,6 +29,7 @@ class Recording:
     impulse_response: the sensors', at the sampling rate, with no delay at index `len // 2`.
     propagation: "2d" for line sources, as 2-D simulators have; "3d" for sources in a plane, as measured.
     band_hz: the (low, high) band that reconstruction keeps. The traces themselves stay whole.
+    made_by: the `WaveModel.label` of the model that simulated the traces, if one did.
     notes: how the file was read, for `sigvox info`. files: what it was read from.
     """
 
@@ -42,6 +43,7 @@ class Recording:
     impulse_response: np.ndarray | None = None
     propagation: str = "2d"
     band_hz: tuple[float, float] | None = None
+    made_by: str | None = None
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
 

@@ -37,7 +37,7 @@ def default_grid(
     travelled, plane = recording.times_s * speed, recording.sensors_m[:, [0, -1]]
     (left, top), (right, bottom) = plane.min(0), plane.max(0)
     # The first samples often hold the laser's own spike.
-    start = int(min(np.searchsorted(travelled, 0.05 * (array.radius_m or right - left)), len(travelled) - 8))
+    start = min(int(np.searchsorted(travelled, 0.05 * (array.radius_m or right - left))), len(travelled) - 8)
     traces, travelled = traces[:, start:] / (abs(traces).max() or 1), travelled[start:]
     if array.radius_m:
         onset = travelled[_share(np.mean(np.diff(traces) ** 2, 0), 0.004)]

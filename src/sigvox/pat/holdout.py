@@ -10,11 +10,6 @@ from sigvox.pat.waves.model import WaveModel
 from sigvox.pat.waves.spectra import band_passed
 
 
-def spread_evenly(count: int, total: int) -> np.ndarray:
-    """The indices of `count` sensors among `total`."""
-    return np.arange(count) * total // count
-
-
 def prediction_error(images: np.ndarray, recording: Recording, grid: Grid, threads: int | None = None) -> float:
     """|g A x - y| / |y| for the gain g that fits best, over the samples that the grid can reach.
 

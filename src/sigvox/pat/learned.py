@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Learned(Method):
             raise presets.damaged(folder, error) from error
         if not issubclass(kind, cls):
             raise SigvoxError(f"{folder}: holds the network '{name}', not '{cls.name}'")
-        return kind(card, weights, graph)
+        return cast(Self, kind(card, weights, graph))
 
     def __call__(self, problem: Problem) -> Array:
         if is_tensor(problem.recorded):

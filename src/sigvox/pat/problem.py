@@ -63,7 +63,7 @@ _SPECTRA: WeakKeyDictionary[Any, Spectrum] = WeakKeyDictionary()
 
 
 def _probe(model: WaveModel) -> np.ndarray:
-    return np.random.default_rng(0).choice(np.float32([-1, 1]), model.grid.shape)
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), model.grid.shape)
 
 
 def operator_norm(model: WaveModel) -> float:

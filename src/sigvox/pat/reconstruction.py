@@ -17,13 +17,14 @@ from sigvox.core.frames import spool
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes
-from sigvox.core.parallel import one_blas_thread, spread, thread_count
+from sigvox.core.parallel import one_blas_thread, spread
 from sigvox.core.progress import Advance, quiet
 from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.grids import default_grid
 from sigvox.pat.methods import Backprojection, Method, TimeReversal
 from sigvox.pat.problem import Problem
+from sigvox.pat.waves.geometry import Solver
 from sigvox.pat.waves.model import WaveModel
 
 _IMAGES_AT_ONCE, _VALUES_AT_ONCE = 8, 2**23
@@ -35,6 +36,7 @@ def reconstruct(
     grid: Grid | None = None,
     method: Method | None = None,
     *,
+    solver: Solver | None = None,
     lazy: bool = False,
     device: str | None = None,
     threads: int | None = None,
@@ -44,12 +46,13 @@ def reconstruct(
 
     grid: `default_grid(recording)` if absent.
     method: back-projection if absent, or time reversal with a sound-speed map.
+    solver: invert the k-space solver with these settings, even at one speed.
     lazy: keep the image in a temporary file, and return its values as `Frames`.
     device: where PyTorch should do the work, such as "cuda". Tensors are worked on where they are.
 
     If the traces or the sound speed are tensors, so is the image, with their gradients.
     """
-    method = usual_method(recording) if method is None else method
+    method = (TimeReversal() if solver else usual_method(recording)) if method is None else method
     if not isinstance(method, Method):
         raise SigvoxError(f"{method!r} is not a method: give one such as pat.Tikhonov() or pat.Unrolled.load()")
     grid, traces, speed = grid or default_grid(recording), recording.traces, recording.sound_speed_m_s
@@ -57,7 +60,7 @@ def reconstruct(
     check_bytes(4 * grid.size * math.prod(stack[lazy:]), "the image", "use fewer frames or pixels, or lazy=True")
     tensors = [values for values in (traces, speed) if is_tensor(values)]
     place = find_device(device or tensors[0].device) if tensors or device not in (None, "cpu") else None
-    batches = _batches(recording, grid, method, place, thread_count(threads), progress)
+    batches = _batches(traces, *unit_model(recording, grid, threads, solver), method, place, progress)
     if tensors:
         return Image(namespace(*tensors).concat(list(batches)), grid)
     if lazy:
@@ -73,23 +76,25 @@ def usual_method(recording: Recording) -> Method:
     return TimeReversal() if medium.is_map(recording.sound_speed_m_s) else Backprojection()
 
 
-def unit_model(recording: Recording, grid: Grid, threads: int | None) -> tuple[WaveModel, float]:
+def unit_model(
+    recording: Recording, grid: Grid, threads: int | None, solver: Solver | None = None
+) -> tuple[WaveModel, float]:
     """The recording's model with its impulse response scaled to a peak of one, and the scale that was taken out."""
     response = recording.impulse_response
     gain = 1.0 if response is None else float(abs(response).max())
     scaled = recording if response is None else replace(recording, impulse_response=response / gain)
-    return WaveModel.of(scaled, grid, threads=threads), gain
+    return WaveModel.of(scaled, grid, solver=solver, threads=threads), gain
 
 
 def _batches(
-    recording: Recording, grid: Grid, method: Method, place: Any, threads: int, progress: Advance
+    traces: Array, model: WaveModel, gain: float, method: Method, place: Any, progress: Advance
 ) -> Iterator[Array]:
-    """Whole frames at a time. Threads take a group of images each, or share the work on each group if groups are few."""
-    traces, (model, gain) = recording.traces, unit_model(recording, grid, threads)
+    """Whole frames at a time. Threads take a group of images each, or share each group's work if groups are few."""
+    grid, threads = model.grid, model.threads
     solo, each = WaveModel.on(model.geometry, 1), math.prod(traces.shape[1:-2])
     size = int(np.clip(_VALUES_AT_ONCE // max(4 * grid.size, math.prod(model.traces_shape)), 1, _IMAGES_AT_ONCE))
     step = max(size * threads // each, 1)
-    for start in range(0, recording.frame_count, step):
+    for start in range(0, len(traces), step):
         frames = traces[start : start + step]
         images = frames.reshape(-1, *model.traces_shape)
         if place is not None:
@@ -101,7 +106,7 @@ def _batches(
         with one_blas_thread():
             done = spread(partial(_solve, solo if apart else model, method), groups, threads if apart else 1)
         yield (namespace(*done).concat(done) / gain).reshape(*frames.shape[:-2], *grid.shape)
-        progress(len(frames) / recording.frame_count)
+        progress(len(frames) / len(traces))
 
 
 def _solve(model: WaveModel, method: Method, traces: Array) -> Array:

@@ -60,7 +60,7 @@ def unmix(
     First the image is blurred by a Gaussian whose sigma is `smooth_m`, and averaged in blocks of `binning` pixels
     a side. `tissue` is a (z, x) or (frames, z, x) mask on the binned grid, to use in place of the one found.
     """
-    spectra = _spectra(wavelengths_m)
+    spectra = spectra_at(wavelengths_m)
     shape, dimensions = tuple(image.values.shape), len(image.grid.shape)
     if shape[1:-dimensions] != (len(spectra),):
         raise SigvoxError(f"the image is {shape}, but {len(spectra)} wavelengths need (frames, {len(spectra)}, z, x)")
@@ -95,7 +95,8 @@ def absorption(wavelengths_m: Any) -> np.ndarray:
     return np.stack(columns, axis=1) * math.log(10) / 10  # from decadic, per cm and per mol/L
 
 
-def _spectra(wavelengths_m: Any) -> np.ndarray:
+def spectra_at(wavelengths_m: Any) -> np.ndarray:
+    """As `absorption`, for wavelengths that can tell the two apart."""
     if wavelengths_m is None:
         raise SigvoxError("unmixing needs the wavelengths, and the scan states none: give wavelengths_m")
     spectra = absorption(wavelengths_m)

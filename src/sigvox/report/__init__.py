@@ -1,1 +1,3 @@
 """Figures and the single-file HTML report."""
+
+PICTURES = (".png", ".pdf", ".svg")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sigvox.core.errors import require
-from sigvox.core.files import PathLike, check_suffix
+from sigvox.core.files import PathLike
 from sigvox.core.image import Image
-from sigvox.report import video
+from sigvox.report import PICTURES, video
 from sigvox.us import dicom
 from sigvox.us.bmode import DYNAMIC_RANGE_DB, bmode
 from sigvox.us.flow import Doppler
@@ -18,7 +18,6 @@ from sigvox.us.flow import Doppler
 if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
-PICTURES = (".png", ".pdf", ".svg")
 IMAGE_SUFFIXES = (*PICTURES, ".npz", ".dcm", *video.SUFFIXES)
 DOPPLER_SUFFIXES = (*PICTURES, ".npz")
 _PLAYBACK_HZ = (5.0, 30.0)
@@ -26,11 +25,9 @@ _PLAYBACK_HZ = (5.0, 30.0)
 
 def check_format(path: PathLike, suffixes: Collection[str]) -> str:
     """The path's extension, if it can be written. Call this before a long job."""
-    suffix = check_suffix(path, suffixes)
+    suffix = video.check_format(path, suffixes)
     if suffix == ".dcm":
         require("pydicom", extra="formats", purpose="DICOM")
-    if suffix in video.SUFFIXES:
-        require("imageio_ffmpeg", extra="formats", purpose="video")
     return suffix
 
 

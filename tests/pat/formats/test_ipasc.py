@@ -181,14 +181,14 @@ def test_a_round_trip_is_exact(tmp_path, suffix, recording, polarity_asked):
         if name not in ("notes", "files"):
             np.testing.assert_array_equal(getattr(back, name), value, strict=True, err_msg=name)
     assert back.notes[1:] == recording.notes and back.files == (path,) and not polarity_asked
-    assert recognises(path) and load_truth(path) == (None, None)
+    assert recognises(path) and load_truth(path) is None
 
 
 @pytest.mark.parametrize("suffix", [".h5", ".npz"])
 def test_the_truth_comes_back(tmp_path, suffix):
     truth = Image(noise(1, 5, 6), Grid.cartesian((-0.01, 0.01), (0, 0.02), (5, 6)))
-    save_recording(recorded(1), tmp_path / f"scan{suffix}", truth, made_by="rings")
-    image, made_by = load_truth(tmp_path / f"scan{suffix}")
+    save_recording(replace(recorded(1), made_by="rings"), tmp_path / f"scan{suffix}", truth)
+    image, made_by = load_truth(tmp_path / f"scan{suffix}"), load(tmp_path / f"scan{suffix}").made_by
     assert (image.grid, made_by) == (truth.grid, "rings") and np.array_equal(image.values, truth.values)
 
 

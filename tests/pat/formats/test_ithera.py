@@ -89,7 +89,7 @@ def test_any_of_a_scans_names_opens_it(tmp_path):
     folder = scan(tmp_path / "renamed (copy)", [700, 800])
     (folder / "._Scan_1.msot").write_bytes(b"\0\5\26\7")
     for path in (folder, folder / "Scan_1.msot", folder / "Scan_1.bin"):
-        assert recognises(path) and pulse_numbers(load(path)) == [[0, 1]] and load_truth(path) == (None, None)
+        assert recognises(path) and pulse_numbers(load(path)) == [[0, 1]] and load_truth(path) is None
     assert not recognises(tmp_path)
     with pytest.raises(SigvoxError, match=r"folder of scans: name one of them, such as .*renamed"):
         load(tmp_path)

@@ -18,7 +18,7 @@ from sigvox.pat.medium import TwoSpeeds, is_map
 VERSION = 1
 
 
-def entries(recording: Recording, truth: Image | None, made_by: str | None) -> dict[str, Any]:
+def entries(recording: Recording, truth: Image | None) -> dict[str, Any]:
     """Each is an array, a number or a string."""
     speed = recording.sound_speed_m_s
     found = {
@@ -29,7 +29,7 @@ def entries(recording: Recording, truth: Image | None, made_by: str | None) -> d
         "sound_speed_map_m_s": to_numpy(speed) if is_map(speed) else None,
         "two_speeds": json.dumps(asdict(speed)) if isinstance(speed, TwoSpeeds) else None,
         "notes": json.dumps(recording.notes),
-        "made_by": made_by,
+        "made_by": recording.made_by,
     }
     if truth is not None:
         found |= {"truth": to_numpy(truth.values), "truth_grid": json.dumps(asdict(truth.grid))}
@@ -57,15 +57,15 @@ def restored(stated: Stated, file: ArrayFile, prefix: str) -> Stated:
         propagation=file.text(f"{prefix}propagation"),
         impulse_response=optional("impulse_response"),
         band_hz=None if band is None else (float(band[0]), float(band[1])),
+        made_by=file.text(f"{prefix}made_by") if f"{prefix}made_by" in file else None,
         polarity=1,
         offset="none",
         notes=tuple(dict.fromkeys((*stated.notes, *map(str, json.loads(file.text(f"{prefix}notes")))))),
     )
 
 
-def read_truth(file: ArrayFile, prefix: str) -> tuple[Image | None, str | None]:
-    made_by = file.text(f"{prefix}made_by") if f"{prefix}made_by" in file else None
+def read_truth(file: ArrayFile, prefix: str) -> Image | None:
     if f"{prefix}truth" not in file:
-        return None, made_by
+        return None
     grid = json.loads(file.text(f"{prefix}truth_grid"))
-    return Image(file.read(f"{prefix}truth"), Grid(**grid | {"apex_m": tuple(grid["apex_m"])})), made_by
+    return Image(file.read(f"{prefix}truth"), Grid(**grid | {"apex_m": tuple(grid["apex_m"])}))

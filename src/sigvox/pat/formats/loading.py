@@ -46,16 +46,16 @@ def load(
         return replace(recording, traces=np.asarray(recording.traces))
 
 
-def load_truth(path: PathLike) -> tuple[Image | None, str | None]:
-    """The phantom and the wave model's label that `save_recording` stored. Any other scan has neither."""
+def load_truth(path: PathLike) -> Image | None:
+    """The phantom that `save_recording` stored. Any other scan has none."""
     path = Path(path)
     with blame(path):
         if ithera.recognises(path) or sniff(path) is None:
-            return None, None
+            return None
         with ArrayFile(path).held() as file:
             if npz.recognises(file):
                 return extras.read_truth(file, "")
-            return extras.read_truth(file, ipasc.OWN) if ipasc.is_own(file) else (None, None)
+            return extras.read_truth(file, ipasc.OWN) if ipasc.is_own(file) else None
 
 
 def recognises(path: PathLike) -> bool:

@@ -18,6 +18,10 @@ from sigvox.pat.medium import Speed
 Offset = Literal["auto", "mean", "none"] | float
 
 
+class UnknownSpeed(SigvoxError):
+    """Neither the file nor the caller gives a sound speed."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stated:
     """What a file says, with None where it is silent.
@@ -40,6 +44,7 @@ class Stated:
     impulse_response: np.ndarray | None = None
     propagation: str | None = None
     band_hz: tuple[float, float] | None = None
+    made_by: str | None = None
     polarity: float | None = None
     offset: Offset = "auto"
     energy: np.ndarray | None = None
@@ -59,7 +64,7 @@ def recording_from(
     if sound_speed_m_s is None:
         sound_speed_m_s = stated.sound_speed_m_s
         if sound_speed_m_s is None:
-            raise SigvoxError("states no sound speed: give --sound-speed in m/s, or sound_speed_m_s= in Python")
+            raise UnknownSpeed("states no sound speed: give --sound-speed in m/s, or sound_speed_m_s= in Python")
         notes += [stated.speed_note] if stated.speed_note else []
     elif stated.sound_speed_m_s is not None:
         notes.append("the file's sound speed is overridden")
@@ -82,6 +87,7 @@ def recording_from(
         impulse_response=stated.impulse_response,
         propagation="3d" if propagation is None else propagation,
         band_hz=stated.band_hz,
+        made_by=stated.made_by,
         files=tuple(dict.fromkeys(file.absolute() for file in (path, *stated.files) if not file.is_dir())),
     )
     check_bytes(8 * np.prod(stated.samples.shape[1:], dtype=float), "one frame", "split the scan by wavelength")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sigvox.core import presets
-from sigvox.learn.loop import CHECKPOINT, Schedule, fit
+from sigvox.learn.loop import CHECKPOINT, Schedule, fit, seeded
 from sigvox.pat import phantoms
 from sigvox.pat.study.exact import Exact, exact
 from sigvox.pat.study.protocol import Design
@@ -88,7 +88,7 @@ class Unrolled(nn.Module):
         hidden = [part for _ in range(3) for part in (nn.Conv2d(32, 32, 3, padding=1), nn.ReLU(inplace=True))]
         first, last = nn.Conv2d(1, 32, 3, padding=1), nn.Conv2d(32, 1, 3, padding=1)
         self.cnn = nn.Sequential(first, nn.ReLU(inplace=True), *hidden, last)
-        self.cnn.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.cnn.to(memory_format=torch.channels_last)
         self.log_weights = nn.Parameter(torch.full((len(design.sensors), _ROUNDS + 1), math.log(1e-2)))
 
     def forward(self, measured: Tensor, sensors: int) -> Tensor:
@@ -135,8 +135,7 @@ def train(design: Design, condition: str, index: int, seed: int, folder: Path) -
     """Train one network into a folder, unless it is there. Networks of one index start from the same weights."""
     if (folder / presets.CARD).exists():
         return
-    with torch.random.fork_rng([]):
-        torch.manual_seed(int(generator(seed, "weights", index).integers(2**31)))
+    with seeded(int(generator(seed, "weights", index).integers(2**31))):
         network = _untrained(design, condition, seed)
     schedule = Schedule(design.unet_steps if condition == "unet" else design.steps, design.learning_rate, anneal=False)
     lesson = _Lesson(network, design, condition, seed, index)
@@ -147,6 +146,7 @@ def train(design: Design, condition: str, index: int, seed: int, folder: Path) -
 
 
 def load(design: Design, condition: str, seed: int, folder: Path) -> nn.Module:
-    network = _untrained(design, condition, seed)
+    with seeded(0):
+        network = _untrained(design, condition, seed)
     network.load_state_dict({name: torch.tensor(values) for name, values in presets.load(folder, _FIELD)[1].items()})
     return network

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from sigvox.core.grid import Grid
 from sigvox.pat import medium, scenes
 from sigvox.pat.phantoms import peak_of_one
 from sigvox.pat.scenes import between
-from sigvox.pat.simulation import arc, transducer
+from sigvox.pat.simulation import arc, line, transducer
 from sigvox.pat.waves.geometry import Geometry
 from sigvox.pat.waves.model import WaveModel
 
@@ -47,9 +47,7 @@ def any_scanner(rng: Generator) -> Lesson:
     )
     if kind == "line":
         count *= 2
-        sensors = np.stack(
-            [np.linspace(-1, 1, count) * half * between(rng, 1, 2.5), np.full(count, -half * between(rng, 1, 1.6))], 1
-        )
+        sensors = line(count, 2 * half * between(rng, 1, 2.5), -half * between(rng, 1, 1.6))
     else:
         sensors = arc(count, radius, 2 * np.pi * (1 if kind == "ring" else rng.uniform(0.35, 0.85)))
         angle = rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6) + rng.normal(0, 2 / count, count) * (
@@ -85,18 +83,23 @@ def split(images: Any, seed: int) -> tuple[Any, Any]:
     """The user's images with peaks of one: those to train on, and a tenth to hold out. None gives two of None."""
     if images is None:
         return None, None
-    stack = np.asarray(to_numpy(images))
-    if stack.ndim != 3 or stack.dtype.kind not in "fiub" or not np.isfinite(stack).all():
-        raise SigvoxError(f"the images are {stack.dtype} of shape {stack.shape}: give finite real (count, z, x)")
-    # Copies of one image must not fall on both sides.
-    stack = np.unique(stack[stack.max((1, 2), initial=0) > 0], axis=0)
-    if len(stack) < 2:
+    distinct: dict[bytes, np.ndarray] = {}  # copies of one image must not fall on both sides
+    for index, image in enumerate(map(to_numpy, images)):
+        if image.ndim != 2 or image.dtype.kind not in "fiub" or not np.isfinite(image).all():
+            raise SigvoxError(
+                f"image {index} is {image.dtype} of shape {image.shape}: each must be a finite real (z, x)"
+            )
+        if image.max(initial=0) > 0:
+            scaled = peak_of_one(image.astype(float).clip(0))
+            distinct[scaled.tobytes()] = scaled
+    if len(distinct) < 2:
         raise SigvoxError("training needs at least two different images that are not blank, as one is held out")
-    stack = np.stack([peak_of_one(image.clip(0)) for image in np.random.default_rng(seed).permutation(stack)])
-    return stack[(len(stack) + 9) // 10 :], stack[: (len(stack) + 9) // 10]
+    shuffled, held = list(distinct.values()), (len(distinct) + 9) // 10
+    np.random.default_rng(seed).shuffle(shuffled)
+    return shuffled[held:], shuffled[:held]
 
 
-def own_scanner(geometry: Geometry, images: np.ndarray | None) -> Callable[[Generator], Lesson]:
+def own_scanner(geometry: Geometry, images: Sequence[np.ndarray] | None) -> Callable[[Generator], Lesson]:
     """One geometry. With 3-D propagation it is taken for a real scanner, and most of its batches have those faults."""
     shape = geometry.grid.shape
     count = int(np.clip(BATCH * 96**2 // geometry.grid.size, 2, BATCH))

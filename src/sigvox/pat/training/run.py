@@ -62,7 +62,7 @@ def train(
 
     recording, grid: only their geometry is used. With no recording, each batch has a new random scanner.
     network: "unrolled", which starts from the shipped preset unless `scratch`, or "unet".
-    images: (count, z, x), true images like those to come. They are mirrored, and cut or padded to the grid, and a
+    images: true (z, x) images like those to come. They are mirrored, and cut or padded to the grid, and a
         tenth is held out. Procedural scenes if absent.
 
     After a kill, the same call carries on from the checkpoint in `folder`.
@@ -73,9 +73,7 @@ def train(
         raise SigvoxError("the U-Net, a grid and your own images each need a scan, whose geometry they are trained for")
     steps, place = int(check_range("steps", steps, 1, 1e8)), find_device(device, "training")
     require("onnxscript", extra="train", purpose="training")
-    import torch
-
-    from sigvox.learn.loop import CHECKPOINT, Schedule, fit, using_threads
+    from sigvox.learn.loop import CHECKPOINT, Schedule, fit, seeded, using_threads
     from sigvox.pat.training.learner import Learner
 
     training: dict[str, Any] = {"scanner": "any", "images": "procedural scenes"}
@@ -91,12 +89,11 @@ def train(
         identity["geometry"] = geometry.digest
         if images is not None:
             training["images"] = f"{len(parts[0])} of the user's, and {len(parts[1])} held out"
-            identity["images"] = hashlib.sha256(parts[0].tobytes()).hexdigest()
+            identity["images"] = hashlib.sha256(b"".join(image.tobytes() for image in parts[0])).hexdigest()
 
     start = None if scratch or network == "unet" else Unrolled.load()
     training |= {"start": "the shipped preset" if start else "scratch", "seed": seed}
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         learner = Learner(UNet if network == "unet" else Unrolled, ARCHITECTURES[network])
     learner = (learner.restore(start.weights) if start else learner).to(place)
     schedule, checkpoint = Schedule(steps, 8e-4 if start else 4e-3), Path(folder, CHECKPOINT)

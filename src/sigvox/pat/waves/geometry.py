@@ -82,8 +82,7 @@ class Geometry:
         if times.ndim != 1 or not 2 <= len(times) <= MAX_SAMPLES or not (np.diff(times) > 0).all():
             raise SigvoxError(f"times_s must be 2 to {MAX_SAMPLES:,} times that increase")
         check_range("the last sample's time", times[-1], 0, 0.1, "s")
-        uneven = np.ptp(np.diff(times)) > 0.02 * self.step_s  # float32 times jitter by less
-        if uneven and (self.solver or self.impulse_response is not None):
+        if not self.even and (self.solver or self.impulse_response is not None):
             raise SigvoxError("an impulse response and the k-space solver need evenly spaced times_s")
         near, far = self.ranges_m.min(), self.ranges_m.max()
         first, last = times[[0, -1]] * medium.nominal(self.speed)
@@ -111,6 +110,10 @@ class Geometry:
     @property
     def step_s(self) -> float:
         return float(self.times_s[-1] - self.times_s[0]) / (len(self.times_s) - 1)
+
+    @property
+    def even(self) -> bool:
+        return bool(np.ptp(np.diff(self.times_s)) < 0.02 * self.step_s)  # float32 times jitter by less
 
     @property
     def pitch_m(self) -> float:

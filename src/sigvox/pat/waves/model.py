@@ -65,10 +65,12 @@ class WaveModel:
         return cls(geometry.grid, sound_speed_m_s=geometry.speed, **settings, threads=threads)
 
     @classmethod
-    def of(cls, recording: Recording, grid: Grid, *, threads: int | None = None) -> WaveModel:
+    def of(
+        cls, recording: Recording, grid: Grid, *, solver: Solver | None = None, threads: int | None = None
+    ) -> WaveModel:
         """The model of how a recording was made."""
         settings = {name: getattr(recording, name) for name in (*_SHARED, "sound_speed_m_s")}
-        return cls(grid, **settings, threads=threads)
+        return cls(grid, **settings, solver=solver, threads=threads)
 
     @classmethod
     def published(cls, sensors: int = 64, *, faithful: bool = True, threads: int | None = None) -> WaveModel:
@@ -80,8 +82,12 @@ class WaveModel:
         return self.geometry.grid
 
     @property
-    def route(self) -> str:
-        return "solver" if self.geometry.solver else "rings"
+    def label(self) -> str:
+        """What sets this model apart from another of the same scanner: its route, its pixels and its medium."""
+        geometry, speed = self.geometry, self.geometry.speed
+        route = f"k-space {geometry.solver}" if geometry.solver else f"fast route {geometry.propagation}"
+        how_fast = speed if isinstance(speed, medium.TwoSpeeds) else f"{medium.nominal(speed):.1f} m/s"
+        return f"{route}, pixels of {' x '.join(f'{step * 1e3:.4g}' for step in self.grid.spacing)} mm, {how_fast}"
 
     @property
     def traces_shape(self) -> tuple[int, int]:

@@ -124,7 +124,9 @@ class Rings:
     def delay_and_sum(self, rings: Array, threads: int | None = None, tilts: np.ndarray | None = None) -> Array:
         """The adjoint of binning. A sensor's `tilts` (a, b, c) weigh it by a + b z + c x, in `layout`'s units."""
         z, x, sensors, shape = self.layout
-        tilts = np.tile(np.float32([1, 0, 0]), (len(sensors), 1)) if tilts is None else tilts.astype(np.float32)
+        tilts = (
+            np.tile(np.array([1, 0, 0], np.float32), (len(sensors), 1)) if tilts is None else tilts.astype(np.float32)
+        )
         if threads is None:
             xp, images = namespace(rings), 0
             for some, (bins, shares) in self._places(rings):

@@ -56,10 +56,10 @@ def _scatter(image: Any, fine: Any, coarse: Any, zero: Any, width: int, layout: 
         for i in range(len(z)):
             _place(x, z[i], sensors[s], shape, bins, shares)
             for j in range(len(x)):
-                value, n = image[i * len(x) + j], np.int64(bins[j])
+                value, own = image[i * len(x) + j], np.int64(bins[j])
                 part = value * shares[j]
-                fine[n] += value - part
-                fine[n + 1] += part
+                fine[own] += value - part
+                fine[own + 1] += part
         for n in range(count):
             total = zero
             for tap in range(_TAPS):
@@ -89,8 +89,9 @@ def _gather(image: Any, fine: Any, coarse: Any, zero: Any, width: int, layout: A
             _place(x, z[i], sensors[s], shape, bins, shares)
             level, slope = tilts[s, 0] + tilts[s, 1] * z[i], tilts[s, 2]
             for j in range(len(x)):
-                n = np.int64(bins[j])
-                image[i * len(x) + j] += (fine[n] + (fine[n + 1] - fine[n]) * shares[j]) * (level + slope * x[j])
+                own = np.int64(bins[j])
+                value = fine[own] + (fine[own + 1] - fine[own]) * shares[j]
+                image[i * len(x) + j] += value * (level + slope * x[j])
 
 
 @kernel

@@ -1,0 +1,82 @@
+"""Running the study."""
+
+import json
+from concurrent.futures import Executor
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from sigvox.core.errors import SigvoxError, require
+from sigvox.core.files import PathLike, atomic
+from sigvox.core.progress import Advance, quiet
+from sigvox.pat.study.protocol import Protocol
+
+FORMAT_VERSION = 1
+_TRAINING_SHARE = 0.65
+
+
+def run_study(
+    folder: PathLike,
+    protocol: Protocol | None = None,
+    *,
+    seed: int = 0,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    progress: Advance = quiet,
+) -> dict[str, Any]:
+    """Run every experiment, and write `report.html` and `results.json`, whose content is returned.
+
+    The protocol is copied to the folder before anything runs. After a kill, the same call carries on; another
+    protocol or seed is refused. An executor's workers take a network or a test set each, and must see the folder.
+    """
+    require("torch", extra="train", purpose="the study")
+    from sigvox.learn.loop import using_threads
+    from sigvox.pat.study import measures, page
+    from sigvox.pat.study.cells import Bench, plan
+    from sigvox.pat.study.networks import CONDITIONS
+    from sigvox.report.page import write
+
+    protocol = protocol or Protocol.load()
+    if unknown := set(protocol.hypotheses) - set(measures.MEASURES):
+        raise SigvoxError(f"the study does not measure '{min(unknown)}': name hypotheses as the shipped protocol does")
+    bench, design = Bench(protocol.design, seed, Path(folder).absolute()), protocol.design
+    header = _register(bench.folder, protocol, seed)
+    jobs, cells = list(product(CONDITIONS, range(design.networks))), plan(design)
+    fan_out = executor.map if executor else map
+    with using_threads(threads):
+        for _ in fan_out(bench.train, *zip(*jobs, strict=True)):
+            progress(_TRAINING_SHARE / len(jobs))
+        for _ in fan_out(bench.score, cells, cells.values()):
+            progress((1 - _TRAINING_SHARE) / len(cells))
+
+    classes = [
+        {
+            "sensors": sensors,
+            "all": measures.classification(measures.View(bench, sensors)),
+            "long_lines": measures.classification(measures.View(bench, sensors, long_only=True)),
+        }
+        for sensors in design.sensors
+    ]
+    results = header | {"verdicts": measures.verdicts(bench, protocol.hypotheses), "classification": classes}
+    with atomic(bench.folder / "results.json") as scratch:
+        scratch.write_text(json.dumps(results, indent=2) + "\n", "utf-8")
+    write(
+        bench.folder / "report.html", "Sparse-view photoacoustics: the study", page.sections(bench, protocol, results)
+    )
+    return results
+
+
+def _register(folder: Path, protocol: Protocol, seed: int) -> dict[str, Any]:
+    """Fix the run, or check it against the one that the folder holds."""
+    header = {"format_version": FORMAT_VERSION, "seed": seed, "design": asdict(protocol.design)}
+    path, text = folder / "registered.json", json.dumps(header | {"protocol": protocol.text}, indent=2) + "\n"
+    if not path.exists():
+        with atomic(path) as scratch:
+            scratch.write_text(text, "utf-8")
+    elif path.read_text("utf-8", "replace") != text:
+        raise SigvoxError(
+            f"{folder}: holds a study with another protocol, size or seed, which stays fixed once it has begun: "
+            "repeat its command to finish it, or choose another folder"
+        )
+    return header
