@@ -12,11 +12,12 @@ import numpy as np
 from sigvox.core.arrays import Array, like, namespace, ratio, to_numpy
 from sigvox.core.parallel import lazy
 from sigvox.pat.noise import noise_level
+from sigvox.pat.waves.geometry import KNOTS, smooth_map
 from sigvox.pat.waves.model import WaveModel
 from sigvox.pat.waves.spectra import band_passed, filtered
 
-_SLOPE = 2.5
-"""Images are expected to have a power spectrum that falls as k to this power."""
+_SLOPE, _KNEE = 2.5, 0.02
+"""An image's power is expected to fall as k to this power, beyond this many cycles a pixel."""
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -26,16 +27,20 @@ def dot(left: Array, right: Array) -> Array:
 
 @dataclass(eq=False)
 class Spectrum:
-    """A'A seen as a filter, on an image's half spectrum.
+    """A'A seen as a filter on an image's half spectrum, between two scalings of its pixels.
 
-    k: in cycles a pixel. count: how many of the whole spectrum's points each one stands for, as shares of one.
+    k: in cycles a pixel. count: the share of the whole spectrum's points that each one stands for.
     mean: the eigenvalue, averaged over directions. seen: the eigenvalue in the directions that a sensor sees.
+    ceiling: the greatest `seen` up to each k. To boost fine waves more would boost the grid's edges, which are heard.
+    faintness: (z, x), how weakly each pixel is heard, in amplitude and about one.
     """
 
     k: np.ndarray
     count: np.ndarray
     mean: np.ndarray
     seen: np.ndarray
+    ceiling: np.ndarray
+    faintness: np.ndarray
     norm: float | None = None
 
     @classmethod
@@ -53,7 +58,15 @@ class Spectrum:
         probe = _probe(model)
         mean *= np.vdot(probe, to_numpy(model.normal(probe))) / probe.size / np.vdot(count, mean)
         seen = mean * np.hypot(1, np.pi * k * side / len(geometry.sensors_m))
-        return _SPECTRA.setdefault(model.engine, cls(k, count, mean, seen))
+        order, ceiling = np.argsort(k, axis=None), np.empty_like(seen)
+        ceiling.flat[order] = np.maximum.accumulate(seen.flat[order]) + 0.003 * seen.max()
+
+        def loudness(offsets: np.ndarray) -> np.ndarray:
+            squares = abs(offsets) ** 2 + (geometry.heights_m / geometry.pitch_m) ** 2 + max(side / KNOTS, 4) ** 2
+            return np.sum(squares ** (-1 if geometry.propagation == "3d" else -0.5), -1)
+
+        heard = smooth_map(model.grid, geometry.plane_m, loudness)
+        return _SPECTRA.setdefault(model.engine, cls(k, count, mean, seen, ceiling, np.sqrt(heard.mean() / heard)))
 
     def average(self, values: Array) -> Array:
         return dot(values, like(self.count, values))
@@ -119,18 +132,18 @@ class Problem:
     def penalty(self, slope: float = _SLOPE) -> Array:
         """Wiener's weight, noise power over image power, for images whose power falls as k^-slope."""
         spectrum = self.spectrum
-        shape = spectrum.k**slope
+        shape = np.hypot(spectrum.k, _KNEE) ** slope
         heard = spectrum.average(spectrum.mean * spectrum.seen / shape) / spectrum.average(spectrum.mean)
         return like(shape * heard, self.back) / self.snr
 
     def step(self, centre: Array | None, penalty: Array, iterations: int) -> Array:
         """The change d that minimises |A (centre + d) - y|^2 + d' penalty d, for a penalty on d's spectrum."""
-        inverse = 1 / (like(self.spectrum.seen, penalty) + penalty)
+        inverse, scale = 1 / (like(self.spectrum.ceiling, penalty) + penalty), like(self.spectrum.faintness, penalty)
         return conjugate_gradients(
             lambda images: self.model.normal(images) + filtered(images, penalty),
             self.back if centre is None else self.back - self.model.normal(centre),
             iterations,
-            precondition=lambda images: filtered(images, inverse),
+            precondition=lambda images: scale * filtered(scale * images, inverse),
         )
 
 

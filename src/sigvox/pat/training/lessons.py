@@ -39,7 +39,7 @@ def any_scanner(rng: Generator) -> Lesson:
     measured, side = rng.random() < 0.4, rng.choice([48, 64, 96], p=[0.5, 0.44, 0.06])
     half, kind = (
         (side - 1) / 2 * _PITCH_M,
-        rng.choice(["ring", "arc", "line"], p=[0.3, 0.55, 0.15] if measured else [0.76, 0.14, 0.1]),
+        rng.choice(["ring", "arc", "line"], p=[0.3, 0.55, 0.15] if measured else [0.74, 0.13, 0.13]),
     )
     count = round(side / 64 * (between(rng, 10, 100) if rng.random() < 0.85 else between(rng, 7, 160)))
     radius = half * (
@@ -57,14 +57,14 @@ def any_scanner(rng: Generator) -> Lesson:
     step_s = _PITCH_M / _SPEED_M_S * between(rng, 0.28, 0.8)
     travel = np.linalg.norm(sensors, axis=1).max() + half * rng.uniform(1.4, 3.2)
     top_hz = _SPEED_M_S / (2 * _PITCH_M)
-    shaped = rng.random() < (0.75 if measured else 0.1)
+    shaped = rng.random() < (0.75 if measured else 0.2)
     geometry = Geometry(
         Grid.cartesian((-half, half), (-half, half), (side, side)),
         sensors,
         step_s * np.arange(travel / _SPEED_M_S / step_s),
         _SPEED_M_S,
         "3d" if radius > 1.45 * half and rng.random() < (0.9 if measured else 0.5) else "2d",
-        transducer(top_hz * between(rng, 0.25, 1), between(rng, 0.7, 2), 1 / step_s, between(rng, 0.03, 0.6))
+        transducer(top_hz * between(rng, 0.25, 1), between(rng, 0.6, 2), 1 / step_s, between(rng, 0.01, 0.8))
         if shaped
         else None,
         (top_hz * between(rng, 0.003, 0.03), top_hz * between(rng, 0.7, 3))

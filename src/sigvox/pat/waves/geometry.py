@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -17,7 +18,7 @@ from sigvox.pat import medium
 from sigvox.pat.data import MAX_SAMPLES, checked_band, checked_response, checked_sensors
 from sigvox.pat.waves.spectra import band_response, sensor_response
 
-MAX_SIDE = 4096
+MAX_SIDE, KNOTS = 4096, 25
 
 
 @dataclass(frozen=True)
@@ -146,3 +147,16 @@ class Geometry:
     def sensitivity(self, hz: np.ndarray) -> np.ndarray:
         """The share of power that the sensors and the band-pass let through."""
         return abs(sensor_response(self.impulse_response, self.step_s, hz) * band_response(self.band_hz, hz)) ** 2
+
+
+def smooth_map(grid: Grid, plane_m: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """A (z, x) map that varies slowly, interpolated from a few knots.
+
+    function: from (knots, knots, sensors) ways to the sensors, as x + iz in pixels, to (knots, knots) values.
+    """
+    z, x = (np.linspace(*span, KNOTS) for span in grid.spans)
+    offsets = (plane_m @ [1j, 1] - (x + 1j * z[:, None])[..., None]) / max(grid.spacing)
+    down, across = (
+        np.clip(1 - abs(np.linspace(0, KNOTS - 1, n)[:, None] - np.arange(KNOTS)), 0, 1) for n in grid.shape
+    )
+    return (down @ function(offsets.astype(np.complex64)) @ across.T).astype(np.float32)

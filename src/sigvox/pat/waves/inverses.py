@@ -8,11 +8,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sigvox.core.arrays import Array, like
 from sigvox.core.errors import SigvoxError
 from sigvox.core.grid import Grid
+from sigvox.pat.waves.geometry import smooth_map
 from sigvox.pat.waves.kernels.binning import FINE
 from sigvox.pat.waves.model import WaveModel
 from sigvox.pat.waves.rings import Rings
 
-_WIDEST_GAP, _KNOTS = 3.0, 25
+_WIDEST_GAP = 3.0
 
 
 def backproject(model: WaveModel, traces: Array) -> Array:
@@ -39,25 +40,23 @@ def weighted_sum(engine: Rings, profiles: Array, threads: int | None) -> Array:
 @lru_cache(maxsize=4)
 def _weights(grid: Grid, sensors: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Each sensor's tilts, from the bytes of their (z, x), and each pixel's gain."""
-    pitch, middle = max(grid.spacing), np.mean(grid.spans, 1)
-    places = (np.frombuffer(sensors).reshape(-1, 2) - middle) / pitch @ [1j, 1]
+    plane_m = np.frombuffer(sensors).reshape(-1, 2)
+    places = (plane_m - np.mean(grid.spans, 1)) / max(grid.spacing) @ [1j, 1]
     stretches = _stretches(places)
     # The cross product of a stretch with the way to a pixel is linear in that pixel's place.
     tilts = np.stack([-(stretches.conj() * places).imag, stretches.real / FINE, -stretches.imag / FINE], 1)
 
-    # An open array sees less than a full turn, yet each edge that it sees at all should keep its height. Outside a
-    # ring or behind a line the angle is not positive, and the formula does not hold.
-    z, x = ((axis - centre) / pitch for axis, centre in zip(grid.axes, middle, strict=True))
-    knots = np.linspace(x[0], x[-1], _KNOTS) + 1j * np.linspace(z[0], z[-1], _KNOTS)[:, None]
-    away = (places - knots[..., None]).astype(np.complex64)
-    half = (stretches / 2).astype(np.complex64)
-    seen = np.pad(np.angle((away + half) * (away - half).conj()).sum(-1), 1, "edge")
-    seen = sliding_window_view(seen, (3, 3)).max((-2, -1))
-    gain = (seen > 0.02 * seen.max()) * 2 * np.pi / np.clip(seen, np.pi, 2 * np.pi)
-    down, across = (
-        np.clip(1 - abs(np.linspace(0, _KNOTS - 1, n)[:, None] - np.arange(_KNOTS)), 0, 1) for n in grid.shape
-    )
-    return tilts, (down @ gain @ across.T).astype(np.float32)
+    def gain(ways: np.ndarray) -> np.ndarray:
+        """An open array sees less than a full turn, yet each edge that it sees at all should keep its height.
+
+        Outside a ring or behind a line the angle is not positive, and the formula does not hold.
+        """
+        half = (stretches / 2).astype(np.complex64)
+        seen = np.pad(np.angle((ways + half) * (ways - half).conj()).sum(-1), 1, "edge")
+        seen = sliding_window_view(seen, (3, 3)).max((-2, -1))
+        return (seen > 0.02 * seen.max()) * 2 * np.pi / np.clip(seen, np.pi, 2 * np.pi)
+
+    return tilts, smooth_map(grid, plane_m, gain)
 
 
 def _stretches(places: np.ndarray) -> np.ndarray:
