@@ -101,7 +101,8 @@ class Scan:
         if "auto" in (self.sound_speed, self.tissue_speed):
             with bar("Finding the sound speed") as progress:
                 focus = pat.find_sound_speed(data, view.grid(data, self.file), threads=view.threads, progress=progress)
-            logging.getLogger("sigvox").info("The best focus is at %.1f m/s.", focus.speeds_m_s[focus.scores.argmax()])
+            found = focus.sound_speed_m_s
+            logging.getLogger("sigvox").info("The best focus is at %.1f m/s.", getattr(found, "tissue_m_s", found))
             data = replace(data, sound_speed_m_s=focus.sound_speed_m_s)
         return data if all_sensors else data.select(sensors=self.chosen_sensors(data))
 

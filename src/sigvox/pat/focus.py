@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,16 +16,16 @@ from sigvox.core.progress import Advance, quiet
 from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.grids import default_grid
-from sigvox.pat.methods import Backprojection
 from sigvox.pat.problem import Problem
-from sigvox.pat.reconstruction import reconstruct, unit_model
+from sigvox.pat.reconstruction import unit_model
+from sigvox.pat.waves.model import WaveModel
 
-_FIRST_TRIES, _MORE_TRIES, _PRECISION = 11, 7, 2e-4
+_PRECISION, _SHARP = 2e-4, 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Focus:
-    """The best medium, for `dataclasses.replace(recording, sound_speed_m_s=...)`, and each speed's score."""
+    """The best medium, for `dataclasses.replace(recording, sound_speed_m_s=...)`, and the sweep's scores."""
 
     sound_speed_m_s: medium.Speed
     speeds_m_s: np.ndarray
@@ -41,8 +42,9 @@ def find_sound_speed(
 ) -> Focus:
     """Search within a share `span` of the recording's speed, on its middle frame. Of `TwoSpeeds`, only the tissue's.
 
-    Where sensors face each other, a wrong speed makes them disagree, so the score is how much of the traces an image
-    can explain. From one side any speed explains them, so the score is the sharpness of the back-projection.
+    A sweep finds the speed at which the sensors' waves add up best. Where sensors face each other, it is then refined
+    to the speed at which an image explains most of the traces. From one side any speed explains them, and only small
+    sources come into focus, so a scan with no sharp peak is refused.
     """
     from scipy.optimize import minimize_scalar
 
@@ -59,28 +61,49 @@ def find_sound_speed(
     grid = grid or default_grid(one)
     angles = np.sort(np.angle((one.sensors_m[:, [-1, 0]] - np.mean(grid.spans, 1)) @ [1j, 1]))
     surrounded = np.diff(angles, append=angles[0] + 2 * np.pi).max() < 0.85 * np.pi
-    score, scores = (_agreement if surrounded else _sharpness)(one, grid, threads), {}
+    grid = _thinned(grid, 160 if surrounded else 384)
+    # The grid's band grows with the speed, and a speed must not win by hearing more.
+    low, high = one.band_hz or (0, np.inf)
+    one = replace(one, band_hz=(low, min(high, 0.35 * start / max(grid.spacing))))
+    problem = Problem(unit_model(one, grid, threads)[0], one.traces)
+    geometry = problem.model.geometry
 
     def medium_at(speed: float) -> medium.Speed:
         return replace(given, tissue_m_s=speed) if two else speed
 
-    def loss(speed: float) -> float:
-        scores[speed] = score(replace(one, sound_speed_m_s=medium_at(speed)))
-        progress(1 / (_FIRST_TRIES + _MORE_TRIES))
-        return -scores[speed]
+    # Between two tries, no wave front moves by more than half of the finest wave.
+    path_m = min(geometry.ranges_m.mean(), 2 * min(given.radii_m) if two else np.inf)
+    count = int(np.clip(2 * span * path_m / geometry.pitch_m, 15, 200))
+    speeds, focus = start * np.linspace(1 - span, 1 + span, count), _sweep(problem, span, surrounded)
+    scores = np.empty(count)
+    for index, speed in enumerate(speeds):
+        scores[index] = focus(speed)
+        progress(0.7 / count)
 
-    speeds = (start * np.linspace(1 - span, 1 + span, _FIRST_TRIES)).tolist()
-    best = int(np.argmin([loss(speed) for speed in speeds]))
-    bounds = speeds[max(best - 1, 0)], speeds[min(best + 1, _FIRST_TRIES - 1)]
-    minimize_scalar(loss, bounds=bounds, options={"xatol": _PRECISION * start})
-    found = max(scores, key=scores.__getitem__)
-    if abs(found / start - 1) > 0.97 * span:
+    @cache
+    def loss(speed: float) -> float:
+        """Where surrounded, the least of |A x - y|^2 and Wiener's penalty, less |y|^2."""
+        if not surrounded:
+            return -focus(speed)
+        trial = Problem(WaveModel.on(replace(geometry, speed=medium_at(speed)), threads), one.traces)
+        return -float(np.vdot(trial.back.astype(float), trial.step(None, problem.penalty(), 10)))
+
+    best = int(scores.argmax())
+    while (better := min(range(max(best - 1, 0), min(best + 2, count)), key=lambda n: loss(speeds[n]))) != best:
+        best = better
+    if best in (0, count - 1):
         raise SigvoxError(
             f"the focus has no peak between {speeds[0]:.0f} and {speeds[-1]:.0f} m/s: give a nearer sound speed to "
             "start from, and check the first sample's time"
         )
-    tried, values = np.transpose(sorted(scores.items()))
-    return Focus(medium_at(float(found)), tried, values)
+    found = float(minimize_scalar(loss, bounds=speeds[[best - 1, best + 1]], options={"xatol": _PRECISION * start}).x)
+    if not surrounded and max(focus(0.96 * found), focus(1.04 * found)) > _SHARP * focus(found):
+        raise SigvoxError(
+            "the focus has no sharp peak: from one side, only small sources show the sound speed. Choose a grid "
+            "around a wire or a thin vessel in cross-section, or give the speed"
+        )
+    progress(0.3)
+    return Focus(medium_at(found), speeds, scores)
 
 
 def _thinned(grid: Grid, most: int) -> Grid:
@@ -88,33 +111,31 @@ def _thinned(grid: Grid, most: int) -> Grid:
     return replace(grid, shape=tuple(shape))
 
 
-def _agreement(recording: Recording, grid: Grid, threads: int | None) -> Callable[[Recording], float]:
-    """|y|^2 less the least of |A x - y|^2 plus Wiener's penalty, which is the same at every speed."""
-    grid = _thinned(grid, 160)
-    first = Problem(unit_model(recording, grid, threads)[0], recording.traces)
-
-    def score(trial: Recording) -> float:
-        problem = Problem(unit_model(trial, grid, threads)[0], trial.traces)
-        return float(np.vdot(problem.back.astype(float), problem.step(None, first.penalty(), 10)))
-
-    return score
-
-
-def _sharpness(recording: Recording, grid: Grid, threads: int | None) -> Callable[[Recording], float]:
-    """The kurtosis of the image's gradient. The grid moves with the speed, so that the sources stay in place on it."""
+def _sweep(problem: Problem, span: float, surrounded: bool) -> Callable[[float], float]:
+    """From a speed to the power of its image's gradient or, from one side, that gradient's kurtosis."""
     from scipy.fft import dctn, idctn
 
-    grid, sensors = _thinned(grid, 384), recording.sensors_m[:, [-1, 0]]
-    middle = np.mean(grid.spans, 1)
-    away = middle - sensors[np.argmin(np.linalg.norm(sensors - middle, axis=1))]
+    from sigvox.pat.waves.rings import Rings
 
-    def score(trial: Recording) -> float:
-        stretch = medium.nominal(trial.sound_speed_m_s) / medium.nominal(recording.sound_speed_m_s) - 1
-        moved = replace(grid, spans=tuple(map(tuple, grid.spans + stretch * away[:, None])))
-        spectrum = dctn(reconstruct(trial, moved, Backprojection(), threads=threads).values[0].astype(float))
-        k = np.hypot(*np.ix_(*(np.arange(n) / n for n in grid.shape)))
+    geometry, threads = problem.model.geometry, problem.model.threads
+    engine, grid, given = Rings(geometry, 3 * span), geometry.grid, geometry.speed
+    profiles = engine.profiles(problem.traces, "reversal", threads)
+    k = np.hypot(*np.ix_(*(np.arange(n) / n for n in grid.shape)))
+    gradient, middle = (k * np.exp(-3 * k**2)).astype(np.float32), np.mean(grid.spans, 1)
+    nearest = geometry.plane_m[np.argmin(np.linalg.norm(geometry.plane_m - middle, axis=1))]
+    depth = np.eye(2)[np.argmax(abs(middle - nearest))][:, None]
+
+    def score(speed: float) -> float:
+        if isinstance(given, medium.TwoSpeeds):
+            trial = replace(geometry, speed=replace(given, tissue_m_s=speed))
+        else:  # Seen from one side, sources move away as the speed grows, so the grid moves with them.
+            spans = grid.spans + (not surrounded) * depth * (grid.spans - nearest[:, None]) * (speed / given - 1)
+            trial = replace(geometry, grid=replace(grid, spans=spans), speed=medium.TwoSpeeds(given, speed, np.inf))
+        spectrum = dctn(engine.retimed(trial).delay_and_sum(profiles, threads)[0]) * gradient
+        if surrounded:
+            return float(np.mean(np.square(spectrum, dtype=float)))
         # At twice the resolution, a peak's fourth power does not depend on where it falls between the pixels.
-        edges = idctn(spectrum * k * np.exp(-3 * k**2), s=[2 * n for n in grid.shape]) ** 2
-        return float(np.mean(edges**2) / (np.mean(edges) ** 2 or 1))
+        power = np.square(idctn(spectrum, s=[2 * n for n in grid.shape]), dtype=float)
+        return float(np.mean(power**2) / (np.mean(power) ** 2 or 1))
 
     return score

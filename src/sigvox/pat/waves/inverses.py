@@ -25,16 +25,13 @@ def backproject(model: WaveModel, traces: Array) -> Array:
     if not isinstance(engine, Rings):
         raise SigvoxError("back-projection needs straight rays: with a sound-speed map, use time reversal")
 
+    tilts, gain = _weights(model.grid, model.geometry.plane_m.tobytes())
+
     def operator(values: Array, threads: int | None = None) -> Array:
-        return weighted_sum(engine, engine.profiles(values, "backprojection", threads), threads)
+        profiles = engine.profiles(values, "backprojection", threads)
+        return engine.delay_and_sum(profiles, threads, tilts) * like(gain, values)
 
     return model.apply(operator, None, traces, model.traces_shape, model.grid.shape)
-
-
-def weighted_sum(engine: Rings, profiles: Array, threads: int | None) -> Array:
-    """Back-projection's second half, from filtered traces."""
-    tilts, gain = _weights(engine.geometry.grid, engine.geometry.plane_m.tobytes())
-    return engine.delay_and_sum(profiles, threads, tilts) * like(gain, profiles)
 
 
 @lru_cache(maxsize=4)

@@ -9,6 +9,7 @@ A pixel is shared linearly between two fine bins, which are then smoothed and th
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import cache
@@ -29,12 +30,16 @@ _PAIRS_A_TASK, _PAIRS_AT_ONCE = 200_000, 2**24
 
 
 class Rings:
-    """Takes and gives one leading axis of images. With `threads` the kernels work; without, the plain definition."""
+    """Takes and gives one leading axis of images. With `threads` the kernels work; without, the plain definition.
 
-    def __init__(self, geometry: Geometry) -> None:
+    spare: a share by which the bins reach nearer and farther than the grid needs, for `retimed`.
+    """
+
+    def __init__(self, geometry: Geometry, spare: float = 0.0) -> None:
         self.geometry, speed, pitch = geometry, geometry.speed, geometry.pitch_m
-        self.slowing = speed.water_m_s / speed.tissue_m_s - 1 if isinstance(speed, medium.TwoSpeeds) else 0.0
+        self._scale = FINE / pitch
         near, far = np.array([geometry.ranges_m.min(), geometry.ranges_m.max()]) / pitch * sorted([1, 1 + self.slowing])
+        near, far = near / (1 + spare), far * (1 + spare)
         travelled = geometry.times_s * medium.nominal(speed) / pitch
         margin = green.RINGING_PX + _response_reach(geometry) * np.diff(travelled).max()
         self.first = math.floor(FINE * near) - len(SMOOTHING)
@@ -44,6 +49,18 @@ class Rings:
         self.heard = slice(*np.searchsorted(travelled, [near - margin, end]).tolist())
         self._tables: dict[green.Kind, np.ndarray] = {}
 
+    def retimed(self, geometry: Geometry) -> Rings:
+        """For delay-and-sum of this engine's profiles on a grid and in tissue that differ a little."""
+        other = copy.copy(self)
+        other.geometry = geometry
+        vars(other).pop("layout", None)
+        return other
+
+    @property
+    def slowing(self) -> float:
+        speed = self.geometry.speed
+        return speed.water_m_s / speed.tissue_m_s - 1 if isinstance(speed, medium.TwoSpeeds) else 0.0
+
     @lazy
     def layout(self) -> tuple[np.ndarray, ...]:
         """In fine bins from the grid's middle: z; x; each sensor's (z, x, y); and the medium's shape.
@@ -51,7 +68,7 @@ class Rings:
         That is the first bin's distance, the last place, how much slower tissue is, and its centre and inverse radii.
         """
         geometry, speed = self.geometry, self.geometry.speed
-        scale, middle = FINE / geometry.pitch_m, np.mean(geometry.grid.spans, 1)
+        scale, middle = self._scale, np.mean(geometry.grid.spans, 1)
         z, x = ((axis - centre) * scale for axis, centre in zip(geometry.grid.axes, middle, strict=True))
         sensors = np.column_stack([geometry.plane_m - middle, geometry.heights_m]) * scale
         tissue = np.zeros(4)
