@@ -5,14 +5,10 @@ NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma for the figures that a lapt
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import venv
 from pathlib import Path
 
 import numpy as np
-from jobs import JOBS, best_time, machine, named, row
+from jobs import JOBS, best_time, in_peer, machine, named, row
 
 from sigvox import us
 
@@ -21,35 +17,22 @@ PEER_TRANSMITS = {"mv": 1, "able": 8, "published": 8}
 """The peer is timed on at most this many transmits and scaled up, as a whole job would take minutes to an hour."""
 
 
-def interpreter(folder, peer):
-    python = folder / peer / ("Scripts" if sys.platform == "win32" else "bin") / "python"
-    if not python.exists():
-        venv.create(folder / peer, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", PEERS[peer], "jax"], check=True)
-    return python
-
-
-def run_peer(python, peer, method, job, data):
-    with tempfile.TemporaryDirectory() as folder:
-        given, result = Path(folder, "job.npz"), Path(folder, "result.npz")
-        np.savez(
-            given,
-            samples=data.samples,
-            positions_m=data.probe.positions_m,
-            angles_rad=data.transmits.angles_rad,
-            sampling_hz=data.sampling_hz,
-            center_hz=data.center_hz,
-            speed=data.sound_speed_m_s,
-            x_m=job.grid.x_m,
-            z_m=job.grid.z_m,
-            f_number=job.f_number,
-        )
-        command = [python, Path(__file__).with_name("peers.py"), peer, method, given, result]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(done.stderr)
-        with np.load(result) as file:
-            return file["image"], float(file["seconds"])
+def run_peer(folder, peer, method, job, data):
+    result = in_peer(
+        folder / peer,
+        [PEERS[peer], "jax"],
+        ["peers.py", peer, method],
+        samples=data.samples,
+        positions_m=data.probe.positions_m,
+        angles_rad=data.transmits.angles_rad,
+        sampling_hz=data.sampling_hz,
+        center_hz=data.center_hz,
+        speed=data.sound_speed_m_s,
+        x_m=job.grid.x_m,
+        z_m=job.grid.z_m,
+        f_number=job.f_number,
+    )
+    return result["image"], float(result["seconds"])
 
 
 def agreement(ours, theirs, data, grid):
@@ -69,7 +52,7 @@ def compare(folder, name, label):
     whole, part = job.data(), job.data(PEER_TRANSMITS.get(label))
     image = us.beamform(part, job.grid, method, f_number=job.f_number).values[0]
     ours = best_time(lambda: us.beamform(whole, job.grid, method, f_number=job.f_number))
-    theirs, seconds = run_peer(interpreter(folder, peer), peer, "able" if learned else label, job, part)
+    theirs, seconds = run_peer(folder, peer, "able" if learned else label, job, part)
     seconds *= len(whole.transmits) / len(part.transmits)
     same = "" if learned else f"{agreement(image, theirs, part, job.grid):.2f}"  # zea's network has random weights
     row(name, label, f"{ours:.3g}", f"{peer} {seconds:.3g}", f"{seconds / ours:.1f}x", same)

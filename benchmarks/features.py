@@ -3,20 +3,15 @@
 DATA_FOLDER is the one that SIGVOX_DATA names. Each method's peak memory is that of a process of its own.
 """
 
-import resource
-import shutil
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from jobs import JOBS, best_time, machine, named, real_scan, row
+from jobs import JOBS, best_time, command_time, machine, named, peak_megabytes, real_scan, row
 
 from sigvox import Grid, us
-
-SIGVOX = shutil.which("sigvox", path=Path(sys.executable).parent)
 
 
 def reference_job(name):
@@ -25,16 +20,7 @@ def reference_job(name):
     us.beamform(data.select(transmits=0), Grid.cartesian((0, 0), (0.01, 0.01), (1, 1)), method)
     settings = ({"f_number": 0}, {"f_number": 0, "summed": True}, {})
     times = [best_time(lambda o=options: us.beamform(data, job.grid, method, **o)) for options in settings]
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return [f"{seconds:.3g}" for seconds in times] + [f"{kilobytes / 1024:.0f}"]
-
-
-def command(line, *paths):
-    def run():
-        subprocess.run([SIGVOX, *line.split(), *paths], check=True, capture_output=True)
-
-    run()
-    return f"{best_time(run):.2f}"
+    return [f"{seconds:.3g}" for seconds in times] + [f"{peak_megabytes():.0f}"]
 
 
 def main(data_folder):
@@ -54,7 +40,7 @@ def main(data_folder):
         for f_number in (1.5, 0):
             seconds = best_time(lambda f=f_number: us.beamform(disc, grid, f_number=f))
             row(f"The disc's 32 RF frames on 251 x 251, f-number {f_number}, in Python", f"{seconds:.3f}")
-        row("`sigvox --help`", command("--help"))
+        row("`sigvox --help`", command_time("--help"))
         for line, scan, output in (
             ("us beamform", picmus, "a.png"),
             ("us beamform -m mv", picmus, "a.png"),
@@ -62,10 +48,10 @@ def main(data_folder):
             ("us beamform", disc_file, "a.mp4"),
             ("us doppler", disc_file, "a.png"),
         ):
-            row(f"`sigvox {line} {scan.name} -o {output}`", command(line, scan, "-o", Path(scratch, output)))
-        row("`sigvox us speed picmus3_iq.uff`", command("us speed", picmus))
-        row("`sigvox us simulate cysts -o a.uff`", command("us simulate cysts -o", Path(scratch, "a.uff")))
-        row("`sigvox demo`", command("demo -o", scratch))
+            row(f"`sigvox {line} {scan.name} -o {output}`", command_time(line, scan, "-o", Path(scratch, output)))
+        row("`sigvox us speed picmus3_iq.uff`", command_time("us speed", picmus))
+        row("`sigvox us simulate cysts -o a.uff`", command_time("us simulate cysts -o", Path(scratch, "a.uff")))
+        row("`sigvox demo`", command_time("demo -o", scratch))
 
 
 if __name__ == "__main__":

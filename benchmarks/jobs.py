@@ -2,8 +2,13 @@
 
 import os
 import platform
+import resource
 import shutil
+import subprocess
+import sys
+import tempfile
 import time
+import venv
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -60,6 +65,38 @@ def best_time(run, budget_s=3.0):
         run()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_peer(environment, packages, command, **job):
+    """Run a script of this folder in a peer's own environment, made on first use. Arrays go in and come out."""
+    python = environment / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    if not python.exists():
+        venv.create(environment, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        given, result = Path(folder, "job.npz"), Path(folder, "result.npz")
+        np.savez(given, **job)
+        script = Path(__file__).with_name(command[0])
+        done = subprocess.run([python, script, *command[1:], given, result], capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        with np.load(result) as file:
+            return dict(file)
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def command_time(line, *paths):
+    """The time of a `sigvox` command, once it has compiled its kernels."""
+    sigvox = shutil.which("sigvox", path=Path(sys.executable).parent)
+
+    def run():
+        subprocess.run([sigvox, *line.split(), *paths], check=True, capture_output=True)
+
+    run()
+    return f"{best_time(run):.2f}"
 
 
 def machine():

@@ -5,7 +5,6 @@ of seconds, so it runs only if asked.
 """
 
 import argparse
-import resource
 import subprocess
 import tempfile
 import time
@@ -14,7 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from jobs import best_time, machine, row
+from jobs import best_time, machine, peak_megabytes, row
 
 from sigvox import mri
 from sigvox.core.metrics import nrmse
@@ -86,8 +85,8 @@ def rank_rules(data):
 def large(side):
     part = mri.undersample(mri.simulate(coils=32, shape=(side, side), size=0.85, snr=60))
     rank = mri.reconstruct(part).rank
-    seconds, kilobytes = best_time(lambda: mri.reconstruct(part)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return str(side), str(rank), f"{seconds:.2f}", f"{kilobytes / 1024:.0f}"
+    seconds = best_time(lambda: mri.reconstruct(part))
+    return str(side), str(rank), f"{seconds:.2f}", f"{peak_megabytes():.0f}"
 
 
 def sizes():

@@ -37,3 +37,9 @@ def described(scans, tmp_path_factory):
 def brains(scans):
     """The folder of real MRI scans, which are not part of the repository."""
     return scans.parent / "mri"
+
+
+@pytest.fixture(scope="session")
+def photoacoustic(scans):
+    """The folder of photoacoustic data, which is not part of the repository."""
+    return scans.parent / "pat"

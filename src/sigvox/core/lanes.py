@@ -241,6 +241,41 @@ def neighbours(_: Any, trace: Any, indices: Any) -> Any:
     return types.UniTuple(Complex, 2)(trace, indices), lower
 
 
+def _twins(b: Any, floats: Any, indices: Any) -> list[Any]:
+    """For eight indices i, the address of floats[i] and floats[i + 1] as one 64-bit number."""
+    i64, places = ir.IntType(64), []
+    for two in range(LANES // 2):
+        both = b.load(b.gep(b.bitcast(indices, i64.as_pointer()), [_I32(two)]), align=4)
+        places += [b.gep(floats, [index]) for index in (b.and_(both, i64(0xFFFFFFFF)), b.lshr(both, i64(32)))]
+    return [b.bitcast(place, ir.VectorType(_F32, 2).as_pointer()) for place in places]
+
+
+@intrinsic
+def adjacent(_: Any, floats: Any, indices: Any) -> Any:
+    """floats[i] and floats[i + 1] for eight indices i, as the two parts of a Complex."""
+
+    def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        parts = [b.load(place, align=4) for place in _twins(b, *values)]
+        while len(parts) > 2:
+            parts = [_shuffle(b, *parts[k : k + 2], range(2 * parts[0].type.count)) for k in range(0, len(parts), 2)]
+        return cgutils.pack_array(b, [_shuffle(b, *parts, range(part, 2 * LANES, 2)) for part in (0, 1)])
+
+    return Complex(floats, indices), lower
+
+
+@intrinsic
+def deposit(_: Any, value: Any, floats: Any, indices: Any) -> Any:
+    """The adjoint of `adjacent`: add each lane's two parts to floats[i] and floats[i + 1], one lane after another."""
+
+    def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        parts = b.extract_value(values[0], 0), b.extract_value(values[0], 1)
+        for lane, place in enumerate(_twins(b, *values[1:])):
+            b.store(b.fadd(b.load(place, align=4), _shuffle(b, *parts, [lane, lane + LANES])), place, align=4)
+        return context.get_dummy_value()
+
+    return types.void(value, floats, indices), lower
+
+
 @intrinsic
 def transpose(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
     """Transpose a square of eight Reals, which lie a step apart, into another."""

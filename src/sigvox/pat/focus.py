@@ -20,7 +20,7 @@ from sigvox.pat.problem import Problem
 from sigvox.pat.reconstruction import unit_model
 from sigvox.pat.waves.model import WaveModel
 
-_PRECISION, _SHARP = 2e-4, 0.7
+_PRECISION, _SHARP, _PEAKS = 2e-4, 0.7, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def find_sound_speed(
     grid = grid or default_grid(one)
     angles = np.sort(np.angle((one.sensors_m[:, [-1, 0]] - np.mean(grid.spans, 1)) @ [1j, 1]))
     surrounded = np.diff(angles, append=angles[0] + 2 * np.pi).max() < 0.85 * np.pi
-    grid = _thinned(grid, 160 if surrounded else 384)
+    grid = _search_grid(grid, 152, 4) if surrounded else _search_grid(grid, 384, 0)
     # The grid's band grows with the speed, and a speed must not win by hearing more.
     low, high = one.band_hz or (0, np.inf)
     one = replace(one, band_hz=(low, min(high, 0.35 * start / max(grid.spacing))))
@@ -88,7 +88,10 @@ def find_sound_speed(
         trial = Problem(WaveModel.on(replace(geometry, speed=medium_at(speed)), threads), one.traces)
         return -float(np.vdot(trial.back.astype(float), trial.step(None, problem.penalty(), 10)))
 
-    best = int(scores.argmax())
+    # A round outline collapses to a bright point at some wrong speed, so the highest peak need not be the right one.
+    edged = np.pad(scores, 1)
+    peaks = np.flatnonzero((scores >= edged[:-2]) & (scores >= edged[2:]))
+    best = int(min(peaks[np.argsort(-scores[peaks])[:_PEAKS]], key=lambda n: loss(speeds[n])))
     while (better := min(range(max(best - 1, 0), min(best + 2, count)), key=lambda n: loss(speeds[n]))) != best:
         best = better
     if best in (0, count - 1):
@@ -106,9 +109,11 @@ def find_sound_speed(
     return Focus(medium_at(found), speeds, scores)
 
 
-def _thinned(grid: Grid, most: int) -> Grid:
+def _search_grid(grid: Grid, most: int, margin: int) -> Grid:
+    """No more than `most` pixels a side, and then a margin of pixels, for sources that reach the grid's edge."""
     shape = np.maximum(np.array(grid.shape) * min(most / max(grid.shape), 1), 4).round().astype(int)
-    return replace(grid, shape=tuple(shape))
+    spans = grid.spans + np.outer(replace(grid, shape=tuple(shape)).spacing, [-margin, margin])
+    return replace(grid, spans=spans, shape=tuple(shape + 2 * margin))
 
 
 def _sweep(problem: Problem, span: float, surrounded: bool) -> Callable[[float], float]:
@@ -119,7 +124,7 @@ def _sweep(problem: Problem, span: float, surrounded: bool) -> Callable[[float],
 
     geometry, threads = problem.model.geometry, problem.model.threads
     engine, grid, given = Rings(geometry, 3 * span), geometry.grid, geometry.speed
-    profiles = engine.profiles(problem.traces, "reversal", threads)
+    profiles = engine.profiles(problem.recorded, "reversal", threads)
     k = np.hypot(*np.ix_(*(np.arange(n) / n for n in grid.shape)))
     gradient, middle = (k * np.exp(-3 * k**2)).astype(np.float32), np.mean(grid.spans, 1)
     nearest = geometry.plane_m[np.argmin(np.linalg.norm(geometry.plane_m - middle, axis=1))]

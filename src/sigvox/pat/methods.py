@@ -31,7 +31,7 @@ class Backprojection(Method):
     def __call__(self, problem: Problem) -> Array:
         from sigvox.pat.waves.inverses import backproject
 
-        return backproject(problem.model, problem.traces)
+        return backproject(problem.model, problem.recorded)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TimeReversal(Method):
     def __call__(self, problem: Problem) -> Array:
         from sigvox.pat.waves.inverses import reverse
 
-        images = reverse(problem.model, problem.traces)
+        images = reverse(problem.model, problem.recorded)
         again = problem.model(images)
         return images * ratio(dot(again, problem.traces), dot(again, again))
 
@@ -70,7 +70,9 @@ class Tikhonov(_Regularised):
 
     def __call__(self, problem: Problem) -> Array:
         model = problem.model
-        weight = problem.penalty(0)[:, :1, :1] if self.weight is None else self.weight * operator_norm(model)
+        weight = (
+            problem.penalty(0)[:, :1, :1] if self.weight is None else self.weight and self.weight * operator_norm(model)
+        )
         return conjugate_gradients(
             lambda x: model.normal(x) + weight * x, problem.back, self.iterations, tolerance=1e-3
         )

@@ -2,9 +2,9 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def mouse(scans):
+def mouse(photoacoustic):
     """The folder of the real iThera scan, with PATATO's copy of it."""
-    return scans.parent / "pat" / "msot_mouse"
+    return photoacoustic / "msot_mouse"
 
 
 @pytest.fixture(autouse=True)

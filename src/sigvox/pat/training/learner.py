@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sigvox.core.arrays import to_numpy
 from sigvox.learn.export import to_onnx
-from sigvox.pat.learned import TUNING, Learned, any_size
+from sigvox.pat.learned import TUNING, Learned, Unrolled, any_size
 from sigvox.pat.problem import Problem
 from sigvox.pat.training.networks import UNet
 from sigvox.pat.unrolling import first_tuning
@@ -28,6 +28,7 @@ class Learner(nn.Module):
         self.kind, self.architecture = kind, architecture
         self.unet = UNet(*kind.channels, architecture["widths"], architecture["rounds"])
         self.slow_tuning = nn.Parameter(torch.tensor(first_tuning(architecture["rounds"])) / _TUNING_RATE)
+        self.slow_tuning.requires_grad_(kind is Unrolled)
 
     def forward(self, problem: Problem) -> list[Tensor]:
         network = any_size(lambda images, turn: self.unet(images, torch.tensor(turn)), self.architecture)

@@ -100,7 +100,7 @@ def train(
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
     task, identity = _Task(learner, sources[0], sources[1], seed, place), identity | training | {"network": network}
     with using_threads(threads), one_blas_thread():
-        parameters = list(learner.parameters())
+        parameters = [part for part in learner.parameters() if part.requires_grad]
         history = fit(
             parameters, task, schedule, checkpoint=checkpoint, identity=identity, orthogonal=True, progress=progress
         )

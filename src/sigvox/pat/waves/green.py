@@ -49,7 +49,7 @@ def table(geometry: Geometry, radii: np.ndarray, times_s: np.ndarray, kind: Kind
         return sensor_response(geometry.impulse_response, geometry.step_s, k * at_m_s / (2 * np.pi * pitch))
 
     gain = response(speed)
-    if inverse:  # a band-pass is wanted, so it is not undone
+    if inverse:  # the band-pass is not undone
         floor = 0 if geometry.impulse_response is None else (_WIENER * abs(gain).max()) ** 2
         gain = gain / (abs(gain) ** 2 + floor)
     else:

@@ -103,7 +103,9 @@ class KSpace:
         shifts, weights = _interpolation(self.ticks[:1] - first + size // 2, size)
         delay = np.exp(2j * np.pi * np.outer(np.arange(len(hz)) / size, shifts[0] - size // 2)) @ weights[0]
         pulse = np.fft.irfft(response * delay, size).astype(np.float32)
-        return pulse[(first + self.substeps * np.arange(len(self.ticks)) - steps[:, None]) % size]
+        ticks, past = first + self.substeps * np.arange(len(self.ticks)), steps[:, None]
+        # Pressure is even in time, which spares the interpolation a jump at the pulse.
+        return (pulse[(ticks - past) % size] + (past > 0) * pulse[(ticks + past) % size]) * (self.ticks > -1e-6)
 
     def forward(self, p0: Array, threads: int | None = None) -> Array:
         xp = namespace(p0)

@@ -25,6 +25,7 @@ from sigvox.pat.waves import green
 from sigvox.pat.waves.geometry import Geometry
 from sigvox.pat.waves.kernels import binning
 from sigvox.pat.waves.kernels.binning import FINE, SMOOTHING, THINNING
+from sigvox.pat.waves.spectra import band_passed
 
 _PAIRS_A_TASK, _PAIRS_AT_ONCE = 200_000, 2**24
 
@@ -87,7 +88,10 @@ class Rings:
             bins = np.arange(self.bins + len(taps) - 1) - len(taps) // 2
             radii = (self.first + (len(SMOOTHING) - 1) / 2 + THINNING * bins) / FINE
             times_s = self.geometry.times_s[self.heard if kind in ("forward", "speed") else slice(None)]
-            self._tables[kind] = green.table(self.geometry, radii, times_s, kind, taps)
+            table = green.table(self.geometry, radii, times_s, kind, taps)
+            if kind not in ("forward", "speed"):  # filtering the table once spares filtering every trace
+                table = np.ascontiguousarray(band_passed(table, self.geometry.band_hz, self.geometry.step_s))
+            self._tables[kind] = table
         return self._tables[kind]
 
     @lazy
@@ -117,7 +121,7 @@ class Rings:
         return self.delay_and_sum(self._bin(images, like(self._gram, images), threads), threads)
 
     def profiles(self, traces: Array, kind: green.Kind, threads: int | None = None) -> Array:
-        """Traces through one of the inverse filters, as (images, sensors, bins)."""
+        """Raw traces through the band-pass and one of the inverse filters, as (images, sensors, bins)."""
         return _product(traces, like(self.table(kind), traces).T, threads)
 
     def _bin(self, images: Array, matrix: Array, threads: int | None) -> Array:
