@@ -33,6 +33,14 @@ def test_the_mri_docs_python():
     assert names["result"].image.shape == (96, 80)
 
 
+def test_the_photoacoustic_docs_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/photoacoustics.md").read_text(), re.S)[1], names)
+    assert names["recording"].sound_speed_m_s == pytest.approx(1500, abs=2)
+    assert names["image"].values.shape == (1, 64, 64)
+
+
 def test_the_presets_training_scans_are_seeded():
     first, second = (example("able_preset")["scan"](5) for _ in range(2))
     assert (first.samples == second.samples).all()

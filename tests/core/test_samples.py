@@ -7,6 +7,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from sigvox import pat
+from sigvox.cli.main import main
 from sigvox.core.errors import SigvoxError
 from sigvox.core.samples import Sample, download
 from sigvox.us.formats import load
@@ -41,6 +43,12 @@ def test_each_sample_passes_its_checksum_and_opens(scans, tmp_path, name):
     with serving(scans) as url:
         path = fetch(name, tmp_path, url)
     assert load(path).samples.any()
+
+
+def test_the_mouse_passes_its_checksum_and_opens(photoacoustic, tmp_path):
+    with serving(photoacoustic) as url:
+        assert main(["samples", "msot_mouse", "-o", str(tmp_path), "--mirror", url]) == 0
+    assert pat.load(tmp_path / "msot_mouse/test_data.hdf5").traces.shape == (1, 2, 256, 2030)
 
 
 def test_a_download_is_kept_and_a_damaged_copy_replaced(tmp_path):

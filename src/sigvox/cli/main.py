@@ -92,17 +92,20 @@ def samples(
     as_json: Json = False,
 ) -> None:
     """List public sample scans, or download one and print the path to open."""
-    from sigvox.us.samples import SAMPLES, fetch
+    from sigvox.core.samples import download
+    from sigvox.pat.samples import SAMPLES as PHOTOACOUSTIC
+    from sigvox.us.samples import SAMPLES as ULTRASOUND
 
+    known = ULTRASOUND | PHOTOACOUSTIC
     if name is None:
         listed = {
-            key: {"description": s.description, "credit": s.credit, "licence": s.licence} for key, s in SAMPLES.items()
+            key: {"description": s.description, "credit": s.credit, "licence": s.licence} for key, s in known.items()
         }
         lines = {key: "{description} ({credit}; {licence})".format(**entry) for key, entry in listed.items()}
         report(as_json, listed, aligned(lines))
     else:
-        path = fetch(name, folder, mirror)
-        logging.getLogger("sigvox").info("Credit: %s. Licence: %s.", SAMPLES[name].credit, SAMPLES[name].licence)
+        path = download(known, name, folder, mirror)
+        logging.getLogger("sigvox").info("Credit: %s. Licence: %s.", known[name].credit, known[name].licence)
         report(as_json, {"output": path}, str(path))
 
 

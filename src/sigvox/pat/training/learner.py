@@ -31,7 +31,9 @@ class Learner(nn.Module):
         self.slow_tuning.requires_grad_(kind is Unrolled)
 
     def forward(self, problem: Problem) -> list[Tensor]:
-        network = any_size(lambda images, turn: self.unet(images, torch.tensor(turn)), self.architecture)
+        network = any_size(
+            lambda images, turn: self.unet(images, torch.tensor(turn, device=images.device)), self.architecture
+        )
         return list(self.kind.rounds(problem, network, self.slow_tuning * _TUNING_RATE))
 
     def weights(self) -> dict[str, np.ndarray]:
