@@ -47,7 +47,10 @@ def test_the_mouse_gives_one_speed_from_either_side(mouse):
     assert slow == pytest.approx(fast, rel=0.001) and slow == pytest.approx(1468, rel=0.006)
 
 
-def test_a_speed_out_of_reach_is_refused(scanner):
-    model = scanner(32)
+def test_a_far_start_finds_the_speed_and_pure_noise_is_refused(scanner):
+    model, spots = scanner(pat.arc(32, 0.008), propagation="3d"), pat.phantom("spots", 48)
+    for start in (1300, 1750):
+        recording = replace(pat.simulate(model, spots), sound_speed_m_s=start)
+        assert pat.find_sound_speed(recording, model.grid).sound_speed_m_s == pytest.approx(1500, abs=2)
     with pytest.raises(SigvoxError, match="no peak between"):
-        pat.find_sound_speed(replace(pat.simulate(model, pat.phantom("blobs", 48)), sound_speed_m_s=1680), model.grid)
+        pat.find_sound_speed(pat.simulate(model, spots, snr_db=-40), model.grid)

@@ -8,7 +8,7 @@ import torch
 from helpers import error
 from scipy.optimize import minimize
 
-from sigvox import SigvoxError, pat
+from sigvox import Grid, SigvoxError, pat
 from sigvox.core.frames import Frames
 from sigvox.core.metrics import psnr
 from sigvox.pat import phantoms
@@ -127,6 +127,39 @@ def test_the_band_removes_a_drift(scanner):
         assert error(drifting, image(recording, model, method)) < 0.02
 
 
+def ball(sensors, x, z, rate_hz=2e7):
+    """A Gaussian ball's exact waves. In a sheet 0.1 mm thick, the same source has a peak of 6.27."""
+    distance = np.hypot(*(sensors - [x, z]).T)[:, None]
+    ahead = distance - 1500 * np.arange(300) / rate_hz
+    traces = ahead / (2 * distance) * np.exp(-((ahead / 2.5e-4) ** 2) / 2)
+    return pat.Recording(traces, sensors_m=sensors, sampling_hz=rate_hz, sound_speed_m_s=1500, propagation="3d")
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("fault", ["fine pixels", "spike", "counts"])
+def test_a_ball_keeps_its_height(name, fault):
+    recording, side, scale = ball(pat.arc(32, 0.008), 0, 0), 97 if fault == "fine pixels" else 25, 1
+    if fault == "spike":
+        recording.traces[..., :4] = 1
+    if fault == "counts":
+        recording, scale = replace(recording, traces=(recording.traces * 1e6 + 30_000).astype(np.uint16)), 1e6
+    grid = Grid.cartesian((-0.0015, 0.0015), (-0.0015, 0.0015), (side, side))
+    values = pat.reconstruct(recording, grid, METHODS[name]).values[0] / scale
+    assert values[side // 2, side // 2] == pytest.approx(6.27, rel=0.08) and abs(values[0]).max() < 0.4
+
+
+def test_time_reversal_is_as_bright_when_the_grid_touches_the_sensors():
+    recording = ball(pat.line(33, 0.008), 0.001, 0.003)
+    grids = (Grid.cartesian((-0.004, 0.004), (top, 0.005), spacing_m=2e-4) for top in (0, 0.002))
+    touching, clear = (pat.reconstruct(recording, grid, pat.TimeReversal()).values.max() for grid in grids)
+    assert touching == pytest.approx(clear, rel=0.1)
+
+
+def test_a_heavy_weight_flattens_total_variation(scanner):
+    values = image(ball(pat.arc(32, 0.008), 0, 0), scanner(side=31), pat.TotalVariation(5, 500))
+    assert np.ptp(values) < 0.02 and values.max() < 0.3
+
+
 def test_the_published_set_up_can_be_inverted():
     model, truth = pat.WaveModel.published(64), pat.phantom("blobs", 64)
     values = image(pat.simulate(model, truth), model, pat.Tikhonov(1e-3), solver=model.geometry.solver)
@@ -160,6 +193,10 @@ def test_mistakes_are_named(scanner):
         (lambda: image(recording, model, pat.Tikhonov), "is not a method"),
         (lambda: image(mapped, model, pat.Backprojection()), "use time reversal"),
         (lambda: pat.reconstruct(mapped), "needs the grid"),
+        (lambda: pat.reconstruct(recording, pat.Tikhonov()), "as method="),
+        (lambda: pat.reconstruct(recording, Grid.cartesian((-3, 3), (-3, 3), (31, 31))), "the grid's unit"),
+        (lambda: image(replace(recording, band_hz=(5e7, 1e8)), model), "band starts above"),
+        (lambda: pat.reconstruct(replace(recording, sensors_m=pat.arc(8, 0.01, 1.0))), "on which side"),
         (lambda: pat.Tikhonov(-1), "weight"),
         (pat.UNet.load, "train one"),
     ):

@@ -42,8 +42,12 @@ class View:
         sample_m = _WATER_M_S / data.sampling_hz
         for option, span in (("--x", self.x), ("--z", self.z)):
             check_millimetres(option, span, sample_m)
+            if span and not span[0] < span[1]:
+                raise SigvoxError(f"{option} runs from {span[0]:g} to {span[1]:g} mm: give low, then high")
         if self.spacing is not None and not self.spacing * MM > sample_m / 20:
-            raise SigvoxError(f"--spacing {self.spacing:g} is far finer than the samples: it takes millimetres")
+            raise SigvoxError(
+                f"--spacing {self.spacing:g} must be at least {sample_m / 20 / MM:.2g}: it takes millimetres"
+            )
         spans = {"x_m": scaled(self.x, MM), "z_m": scaled(self.z, MM), "spacing_m": scaled(self.spacing, MM)}
         return pat.default_grid(data, **spans)
 
@@ -77,6 +81,8 @@ class Scan:
         from sigvox.pat.formats.reading import UnknownSpeed
         from sigvox.pat.medium import nominal
 
+        if self.first_sample and abs(self.first_sample) < 1e-3:
+            raise SigvoxError(f"--first-sample takes microseconds, and {self.first_sample:g} looks like seconds")
         view, speed = view or View(), _speed("--sound-speed", self.sound_speed)
         given = {
             "first_sample_s": scaled(self.first_sample, US),
@@ -93,7 +99,9 @@ class Scan:
             check_output(path, data.files)
         data = data.select(frames=choice(self.frames, "--frames"), wavelengths=self.chosen_wavelengths(data))
         if self.band:
-            if max(self.band) > 1e4:
+            if not 0 <= self.band[0] < self.band[1]:
+                raise SigvoxError("--band takes its low edge, then its high edge")
+            if 1e4 < self.band[1] < math.inf:
                 raise SigvoxError(f"--band takes megahertz, and {max(self.band):g} looks like hertz")
             data = replace(data, band_hz=scaled(self.band, MHZ))
         if self.tissue_speed or self.tissue or self.skin is not None:
@@ -107,7 +115,7 @@ class Scan:
         return data if all_sensors else data.select(sensors=self.chosen_sensors(data))
 
     def chosen_sensors(self, data: "Recording") -> Any:
-        if not (self.sensors and self.sensors.strip().isdecimal()):
+        if not (self.sensors and self.sensors.strip().removeprefix("-").isdecimal()):
             return self.sensors and choice(self.sensors, "--sensors")
         count, total = int(self.sensors), len(data.sensors_m)
         if not 0 < count <= total:
@@ -116,8 +124,10 @@ class Scan:
 
     def chosen_wavelengths(self, data: "Recording") -> Any:
         chosen = choice(self.wavelengths, "--wavelengths")
-        if isinstance(chosen, slice) or data.wavelengths_m is None or min(chosen) < max(len(data.wavelengths_m), 100):
+        if isinstance(chosen, slice) or min(chosen) < max(data.traces.shape[1] * (data.traces.ndim == 4), 100):
             return chosen
+        if data.wavelengths_m is None:
+            raise SigvoxError(f"{self.file}: states no wavelengths: choose them by index, {CHOICE}")
         known = [round(value * 1e9) for value in data.wavelengths_m]
         if missing := set(chosen) - set(known):
             raise SigvoxError(f"{self.file}: has no {min(missing)} nm, only {', '.join(map(str, known))}")
@@ -217,6 +227,8 @@ class Scanner:
         down, across = ((count - 1) * pitch / 2 for count in shape)
         grid, radius = Grid.cartesian((-across, across), (-down, down), shape), scaled(self.radius, MM)
         check_millimetres("--radius", (self.radius or 0,), pitch)
+        if radius is not None and (self.array == "linear" or not radius > 0):
+            raise SigvoxError("--radius is for a ring or an arc, and must be above zero")
         if self.array == "linear":
             sensors = simulation.line(self.sensors, 2 * across, -down - 10 * pitch)
         elif self.array in ("ring", "arc"):

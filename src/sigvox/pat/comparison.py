@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 INVERSE_CRIME = (
     "These traces were made by the very model that is being inverted, so the model-based and learned methods score "
-    "better than they would on a real scan. Simulate with the other solver, or with an error in the sound speed."
+    "better than they would on a real scan. Simulate with --solver, or compare at another --sound-speed."
 )
 _COLUMNS = {"psnr_db": "PSNR (dB)", "ssim": "SSIM", "held_out_error": "Held-out error", "seconds": "Time (s)"}
 

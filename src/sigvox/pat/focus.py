@@ -36,7 +36,7 @@ def find_sound_speed(
     recording: Recording,
     grid: Grid | None = None,
     *,
-    span: float = 0.075,
+    span: float | None = None,
     threads: int | None = None,
     progress: Advance = quiet,
 ) -> Focus:
@@ -44,14 +44,15 @@ def find_sound_speed(
 
     A sweep finds the speed at which the sensors' waves add up best. Where sensors face each other, it is then refined
     to the speed at which an image explains most of the traces. From one side any speed explains them, and only small
-    sources come into focus, so a scan with no sharp peak is refused.
+    sources come into focus, so a scan with no sharp peak is refused. The span is 20% in the first case, and 7.5% in
+    the second, unless it is given.
     """
     from scipy.optimize import minimize_scalar
 
     given = recording.sound_speed_m_s
     if medium.is_map(given):
         raise SigvoxError("autofocus takes one sound speed or two, not a map")
-    two, span = isinstance(given, medium.TwoSpeeds), check_range("span", span, 1e-3, 0.3)
+    two = isinstance(given, medium.TwoSpeeds)
     start = given.tissue_m_s if two else medium.nominal(given)
     one = recording.select(frames=recording.frame_count // 2, wavelengths=0)
     traces = to_numpy(one.traces[0]).reshape(1, *one.traces.shape[-2:])
@@ -61,6 +62,7 @@ def find_sound_speed(
     grid = grid or default_grid(one)
     angles = np.sort(np.angle((one.sensors_m[:, [-1, 0]] - np.mean(grid.spans, 1)) @ [1j, 1]))
     surrounded = np.diff(angles, append=angles[0] + 2 * np.pi).max() < 0.85 * np.pi
+    span = check_range("span", (0.2 if surrounded else 0.075) if span is None else span, 1e-3, 0.3)
     grid = _search_grid(grid, 152, 4) if surrounded else _search_grid(grid, 384, 0)
     # The grid's band grows with the speed, and a speed must not win by hearing more.
     low, high = one.band_hz or (0, np.inf)
@@ -73,7 +75,7 @@ def find_sound_speed(
 
     # Between two tries, no wave front moves by more than half of the finest wave.
     path_m = min(geometry.ranges_m.mean(), 2 * min(given.radii_m) if two else np.inf)
-    count = int(np.clip(2 * span * path_m / geometry.pitch_m, 15, 200))
+    count = int(np.clip(2 * span * path_m / geometry.pitch_m, 15, 400))
     speeds, focus = start * np.linspace(1 - span, 1 + span, count), _sweep(problem, span, surrounded)
     scores = np.empty(count)
     for index, speed in enumerate(speeds):
@@ -94,12 +96,15 @@ def find_sound_speed(
     best = int(min(peaks[np.argsort(-scores[peaks])[:_PEAKS]], key=lambda n: loss(speeds[n])))
     while (better := min(range(max(best - 1, 0), min(best + 2, count)), key=lambda n: loss(speeds[n]))) != best:
         best = better
-    if best in (0, count - 1):
+    found = float(speeds[best])
+    if 0 < best < count - 1:
+        options = {"xatol": _PRECISION * start}
+        found = float(minimize_scalar(loss, bounds=speeds[[best - 1, best + 1]], options=options).x)
+    if best in (0, count - 1) or (surrounded and not _stands_out(problem, loss, found, path_m)):
         raise SigvoxError(
             f"the focus has no peak between {speeds[0]:.0f} and {speeds[-1]:.0f} m/s: give a nearer sound speed to "
             "start from, and check the first sample's time"
         )
-    found = float(minimize_scalar(loss, bounds=speeds[[best - 1, best + 1]], options={"xatol": _PRECISION * start}).x)
     if not surrounded and max(focus(0.96 * found), focus(1.04 * found)) > _SHARP * focus(found):
         raise SigvoxError(
             "the focus has no sharp peak: from one side, only small sources show the sound speed. Choose a grid "
@@ -107,6 +112,14 @@ def find_sound_speed(
         )
     progress(0.3)
     return Focus(medium_at(found), speeds, scores)
+
+
+def _stands_out(problem: Problem, loss: Callable[[float], float], speed: float, path_m: float) -> bool:
+    """Whether the loss rises to each side by more than a ripple on the misfit, and than fitting noise could make it."""
+    geometry = problem.model.geometry
+    aside, heard = max(0.02, 2 * geometry.pitch_m / path_m), problem.traces[..., geometry.audible(margin_px=8)]
+    rise = min(loss(speed * (1 - aside)), loss(speed * (1 + aside))) - loss(speed)
+    return rise > max(0.03 * (np.vdot(heard, heard) + loss(speed)), 25 * problem.noise.item() ** 2)
 
 
 def _search_grid(grid: Grid, most: int, margin: int) -> Grid:
@@ -123,7 +136,7 @@ def _sweep(problem: Problem, span: float, surrounded: bool) -> Callable[[float],
     from sigvox.pat.waves.rings import Rings
 
     geometry, threads = problem.model.geometry, problem.model.threads
-    engine, grid, given = Rings(geometry, 3 * span), geometry.grid, geometry.speed
+    engine, grid, given = Rings(geometry, 2 * span), geometry.grid, geometry.speed
     profiles = engine.profiles(problem.recorded, "reversal", threads)
     k = np.hypot(*np.ix_(*(np.arange(n) / n for n in grid.shape)))
     gradient, middle = (k * np.exp(-3 * k**2)).astype(np.float32), np.mean(grid.spans, 1)

@@ -9,6 +9,9 @@ from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.summary import layout
 
+_SHALLOW_RAD = np.radians(100)
+"""A shallower arc may be a convex probe, which looks outward."""
+
 
 def default_grid(
     recording: Recording,
@@ -28,6 +31,8 @@ def default_grid(
     if medium.is_map(recording.sound_speed_m_s):
         if x_m is None or z_m is None:
             raise SigvoxError("a sound-speed map needs the grid that it lies on: give its x and z")
+        if spacing_m is not None:
+            raise SigvoxError("a sound-speed map has its own pixels: give the grid's x and z, and no spacing")
         return Grid.cartesian(x_m, z_m, tuple(recording.sound_speed_m_s.shape))
     if x_m is not None and z_m is not None and spacing_m is not None:
         return Grid.cartesian(x_m, z_m, spacing_m=spacing_m)
@@ -39,16 +44,16 @@ def default_grid(
     # The first samples often hold the laser's own spike.
     start = min(int(np.searchsorted(travelled, 0.05 * (array.radius_m or right - left))), len(travelled) - 8)
     traces, travelled = traces[:, start:] / (abs(traces).max() or 1), travelled[start:]
-    if array.radius_m:
+    if array.radius_m and (array.span_rad or 0) > _SHALLOW_RAD:
         onset = travelled[_share(np.mean(np.diff(traces) ** 2, 0), 0.004)]
         half = float(np.clip(1.1 * (array.radius_m - onset), 0.1 * array.radius_m, array.radius_m))
         spans = [(centre - half, centre + half) for centre in array.centre_m]
-    elif bottom - top < 0.2 * (right - left):
+    elif bottom - top < 0.02 * (right - left):
         spans = [(left, right), (bottom + max(travelled[0], 0), bottom + max(travelled[-1], 1e-3))]
-    elif right > left:
+    elif array.kind == "other" and min(right - left, bottom - top) > 0.3 * max(right - left, bottom - top):
         spans = [(left, right), (top, bottom)]
     elif x_m is None or z_m is None:
-        raise SigvoxError("the sensors do not show where the image lies: give the grid's x and z")
+        raise SigvoxError("the sensors do not show on which side the image lies: give the grid's x and z")
     x_m, z_m = x_m or spans[0], z_m or spans[1]
     if spacing_m is None:
         power = np.mean(abs(np.fft.rfft(traces * np.hanning(traces.shape[1]) ** 0.25)) ** 2, 0)

@@ -4,9 +4,8 @@ import numpy as np
 
 from sigvox.core.arrays import to_numpy
 from sigvox.core.grid import Grid
-from sigvox.pat import medium
 from sigvox.pat.data import Recording
-from sigvox.pat.waves.model import WaveModel
+from sigvox.pat.reconstruction import unit_model
 from sigvox.pat.waves.spectra import band_passed
 
 
@@ -15,12 +14,9 @@ def prediction_error(images: np.ndarray, recording: Recording, grid: Grid, threa
 
     Zero is a perfect prediction, and one is none. The gain is fitted so that no method is marked down for its scale.
     """
-    model = WaveModel.of(recording, grid, threads=threads)
+    model = unit_model(recording, grid, threads)[0]
     geometry = model.geometry
-    travelled, (near, far) = geometry.times_s * medium.nominal(geometry.speed), geometry.ranges_m[..., None]
     traces = band_passed(to_numpy(recording.traces[:]).astype(float), geometry.band_hz, geometry.step_s)
-    predicted, heard = (
-        part[..., (travelled >= near) & (travelled <= far)] for part in (model(images).astype(float), traces)
-    )
+    predicted, heard = (part[..., geometry.audible()] for part in (model(images).astype(float), traces))
     match = max(np.vdot(predicted, heard), 0) ** 2 / (np.vdot(predicted, predicted) * np.vdot(heard, heard) or 1)
     return float(np.sqrt(max(1 - match, 0)))

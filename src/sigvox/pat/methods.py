@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sigvox.core.arrays import Array, namespace, ratio
+import numpy as np
+
+from sigvox.core.arrays import Array, like, namespace, ratio
 from sigvox.core.limits import check_range
 from sigvox.pat.problem import Problem, conjugate_gradients, dot, operator_norm
 
@@ -41,10 +43,11 @@ class TimeReversal(Method):
     name: ClassVar[str] = "time-reversal"
 
     def __call__(self, problem: Problem) -> Array:
-        from sigvox.pat.waves.inverses import reverse
+        from sigvox.pat.waves.inverses import clearance, reverse
 
         images = reverse(problem.model, problem.recorded)
-        again = problem.model(images)
+        # The field that a sensor leaves on itself is loud, and says nothing of the sources.
+        again = problem.model(images * like(clearance(problem.model.geometry), images))
         return images * ratio(dot(again, problem.traces), dot(again, again))
 
 
@@ -94,19 +97,26 @@ class TotalVariation(_Regularised):
         shrink = step * (_TV_NOISES * problem.back_noise if self.weight is None else self.weight * peak)
         # Gradient steps hardly move the coarse parts that 3-D waves carry so weakly, so they start from Wiener's.
         images = ahead = xp.clip(problem.step(None, problem.penalty(), 8), 0, None)
+        slope = slope_ahead = model.normal(images) - back
         down = across = 0 * images
-        pace, moving = 1.0, peak > 0
+        pace, cost, moving = xp.ones_like(peak), np.inf, peak > 0
         for _ in range(self.iterations):
-            target = ahead + step * (back - model.normal(ahead))
+            target = ahead - step * slope_ahead
             for _ in range(2):  # the proximal step's dual, which carries on from the last iteration
                 trial = xp.clip(target + _divergence(down, across), 0, None)
                 down, across = down + _difference(trial, 1) / 4.2, across + _difference(trial, 2) / 4.2
                 within = ratio(shrink, xp.sqrt(xp.maximum(down**2 + across**2, shrink**2)))
                 down, across = down * within, across * within
             change = (xp.clip(target + _divergence(down, across), 0, None) - images) * moving
-            before, pace = pace, (1 + (1 + 4 * pace**2) ** 0.5) / 2
-            images = images + change
-            ahead, moving = images + (before - 1) / pace * change, dot(change, change) > 1e-7 * dot(images, images)
+            images, turn = images + change, model.normal(change)
+            slope = slope + turn
+            # Momentum feeds on the error of so short a proximal step, so it starts again whenever the cost rises.
+            edges = xp.sqrt(_difference(images, 1) ** 2 + _difference(images, 2) ** 2)
+            before, cost = cost, step * dot(images, slope - back) / 2 + dot(edges, shrink)
+            pace = xp.where(cost > before + 1e-5 * xp.abs(cost), xp.ones_like(pace), pace)
+            momentum, pace = pace - 1, (1 + xp.sqrt(1 + 4 * pace**2)) / 2
+            ahead, slope_ahead = images + momentum / pace * change, slope + momentum / pace * turn
+            moving = dot(change, change) > 1e-8 * dot(images, images)
             if not moving.any():
                 break
         return images

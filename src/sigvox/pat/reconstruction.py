@@ -23,6 +23,7 @@ from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.grids import default_grid
 from sigvox.pat.methods import Backprojection, Method, TimeReversal
+from sigvox.pat.offsets import has_offset, without_drift, without_spike
 from sigvox.pat.problem import Problem
 from sigvox.pat.waves.geometry import Solver
 from sigvox.pat.waves.model import WaveModel
@@ -55,6 +56,8 @@ def reconstruct(
     method = (TimeReversal() if solver else usual_method(recording)) if method is None else method
     if not isinstance(method, Method):
         raise SigvoxError(f"{method!r} is not a method: give one such as pat.Tikhonov() or pat.Unrolled.load()")
+    if not isinstance(grid, Grid | None):
+        raise SigvoxError(f"the second argument is the grid, not a {type(grid).__name__}: give a method as method=")
     grid, traces, speed = grid or default_grid(recording), recording.traces, recording.sound_speed_m_s
     stack = tuple(traces.shape[:-2])
     check_bytes(4 * grid.size * math.prod(stack[lazy:]), "the image", "use fewer frames or pixels, or lazy=True")
@@ -79,10 +82,16 @@ def usual_method(recording: Recording) -> Method:
 def unit_model(
     recording: Recording, grid: Grid, threads: int | None, solver: Solver | None = None
 ) -> tuple[WaveModel, float]:
-    """The recording's model with its impulse response scaled to a peak of one, and the scale that was taken out."""
-    response = recording.impulse_response
+    """The model to invert, with its impulse response scaled to a peak of one, and the scale that was taken out."""
+    response, band = recording.impulse_response, recording.band_hz
+    if response is None and medium.nominal(recording.sound_speed_m_s) > 0.9 * max(grid.spacing) * recording.sampling_hz:
+        response = np.ones(1)  # it ends at half the sampling rate, so that the pixels' finer waves do not alias
     gain = 1.0 if response is None else float(abs(response).max())
-    scaled = recording if response is None else replace(recording, impulse_response=response / gain)
+    if not (band and band[0]):
+        first = to_numpy(recording.traces[0]).reshape(-1, recording.traces.shape[-1])
+        if first.dtype.kind == "u" or has_offset(first[:: len(first) // 64 + 1].astype(float)):
+            recording = without_drift(recording)
+    scaled = replace(recording, impulse_response=None if response is None else response / gain)
     return WaveModel.of(scaled, grid, solver=solver, threads=threads), gain
 
 
@@ -113,6 +122,7 @@ def _solve(model: WaveModel, method: Method, traces: Array) -> Array:
     """Every method works on traces with a peak of one, so that no unit can overflow single precision."""
     xp = namespace(traces)
     traces = traces if xp.isdtype(traces.dtype, "real floating") else xp.astype(traces, xp.float32)
+    traces = without_spike(traces, model.geometry)
     peaks = xp.max(xp.abs(traces.detach() if is_tensor(traces) else traces), axis=(1, 2), keepdims=True)
     if not xp.all(xp.isfinite(peaks)):
         raise SigvoxError("the traces hold values that are not finite: replace them, or leave those sensors out")

@@ -91,7 +91,7 @@ def test_a_file_for_each_wavelength(tmp_path):
         ("pitch_m = 2e-4", np.outer(np.arange(8) - 3.5, [2e-4, 0]), "linear, pitch 0.2 mm"),
         ('positions_m = { entry = "mm", scale = 1e-3 }', RING, "ring"),
         ('positions_m = "xyz"', RING, "ring"),
-        ('positions_m = "side"', np.outer(np.arange(8), [1e-3, 0]) - [0, 0.005], "linear, pitch 1 mm"),
+        ('positions_m = "side"', np.outer(np.arange(8), [0, 1e-3]) - [0.005, 0], "linear, pitch 1 mm"),
         ('positions_m = "cloud"', TRACES[:, :2] / 100, "8, in the image's plane"),
     ],
 )

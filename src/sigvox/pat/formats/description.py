@@ -49,7 +49,8 @@ def recognises(path: Path) -> bool:
 def read(path: Path) -> Stated:
     top, layout, face = descriptions.tables(path, "pat", VERSION, _TOP, _FORMS)
     samples = _samples(layout)
-    sensors_m, placed = in_image_axes(_positions(face, samples.shape[-2]))
+    sensors_m = _positions(face, samples.shape[-2])
+    sensors_m, placed = in_image_axes(sensors_m) if sensors_m[:, 1].any() else (sensors_m, [])
     if len(sensors_m) != samples.shape[-2]:
         raise SigvoxError(
             f"there are {samples.shape[-2]} traces of {samples.shape[-1]} samples, but [sensors] has {len(sensors_m)}: "

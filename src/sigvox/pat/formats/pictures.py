@@ -5,35 +5,31 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageSequence
 
+from sigvox.core import pictures
 from sigvox.core.arrayfile import ArrayFile, blame, natural
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 
-_PICTURES, _ARRAYS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"), (".npy", ".npz", ".mat", ".h5", ".hdf5")
+_ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 def load_images(path: PathLike) -> list[np.ndarray]:
     """Every (z, x) image in a picture, an array file or a folder of those. Bright means high pressure."""
     path, images = Path(path), []
     files = sorted(path.glob("[!.]*"), key=lambda file: natural(file.name)) if path.is_dir() else [path]
-    for file in (file for file in files if file is path or file.suffix.lower() in (*_PICTURES, *_ARRAYS)):
+    for file in (file for file in files if file is path or file.suffix.lower() in (*pictures.SUFFIXES, *_ARRAYS)):
         with blame(file):
-            images += _picture(file) if file.suffix.lower() in _PICTURES else _arrays(file)
+            images += _picture(file) if file.suffix.lower() in pictures.SUFFIXES else _arrays(file)
             check_bytes(sum(image.nbytes for image in images), "the images", "use fewer")
     if not images:
-        raise SigvoxError(f"{path}: holds no images: it takes {', '.join((*_PICTURES, *_ARRAYS))}")
+        raise SigvoxError(f"{path}: holds no images: it takes {', '.join((*pictures.SUFFIXES, *_ARRAYS))}")
     return images
 
 
 def _picture(path: Path) -> list[np.ndarray]:
-    def grey(page: Image.Image) -> np.ndarray:
-        if not page.has_transparency_data:
-            return np.asarray(page.convert("F" if page.mode.startswith(("I", "F")) else "L"), np.float32)
-        return np.asarray(page.convert("RGBA").convert("LA"), np.float32).prod(-1) / 255  # transparent is empty
-
     with Image.open(path) as picture:
-        return [grey(page) for page in ImageSequence.Iterator(picture)]
+        return [pictures.grey(page) for page in ImageSequence.Iterator(picture)]
 
 
 def _arrays(path: Path) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from sigvox.core.frames import Frames
 from sigvox.core.limits import check_bytes
 from sigvox.pat.data import Recording
 from sigvox.pat.medium import Speed
+from sigvox.pat.offsets import has_offset, without_drift
 
 Offset = Literal["auto", "mean", "none"] | float
 
@@ -93,9 +94,7 @@ def recording_from(
     check_bytes(8 * np.prod(stated.samples.shape[1:], dtype=float), "one frame", "split the scan by wavelength")
     offset, gains = _offset(stated, notes), _gains(stated, notes)
     if offset is None and stated.band_hz is None:
-        # An instrument's zero also drifts, and light warms the water. Either would put a pedestal under the image.
-        slowest_hz = 0.75 * recording.sampling_hz / stated.samples.shape[-1]
-        recording = replace(recording, band_hz=(slowest_hz, recording.sampling_hz / 2))
+        recording = without_drift(recording)
         notes.append("the band leaves out drift that is slower than the record is long")
     if polarity is None:
         from sigvox.pat.polarity import find_polarity
@@ -105,19 +104,6 @@ def recording_from(
     if polarity < 0:
         notes.append("the traces are inverted, to make compression positive")
     return replace(recording, traces=_pressures(stated.samples, offset, polarity * gains, path), notes=tuple(notes))
-
-
-def has_offset(traces: np.ndarray) -> bool:
-    """Whether most of these (..., time) traces rest on a level other than zero.
-
-    A clean trace can have a mean, from a 2-D wave's tail or a record cut short, but it does not also start
-    and end on that side of zero.
-    """
-    count = traces.shape[-1]
-    edge = max(count // 16, 1)
-    levels = np.stack([np.median(traces[..., :edge], -1), traces.mean(-1), np.median(traces[..., -edge:], -1)])
-    least = (0.05 + 3 / np.sqrt(count)) * traces.std(-1)  # the second term is beyond the mean of white noise
-    return bool(((levels > least).all(0) | (levels < -least).all(0)).mean() > 0.5)
 
 
 def _offset(stated: Stated, notes: list[str]) -> float | None:

@@ -74,7 +74,10 @@ class Geometry:
     def _check_grid(self) -> None:
         shape = self.grid.shape
         if self.grid.axis_names != ("z_m", "x_m") or min(shape) < 4 or max(shape) > MAX_SIDE:
-            raise SigvoxError(f"photoacoustics needs a flat Cartesian grid with 4 to {MAX_SIDE:,} pixels on each side")
+            raise SigvoxError(
+                f"photoacoustics needs a flat Cartesian grid with 4 to {MAX_SIDE:,} pixels a side, not "
+                f"{shape}: check its spans and its spacing"
+            )
         if medium.is_map(self.speed) and tuple(self.speed.shape) != shape:
             raise SigvoxError(f"the sound-speed map is {tuple(self.speed.shape)} but the grid is {shape}, as (z, x)")
 
@@ -87,6 +90,15 @@ class Geometry:
             raise SigvoxError("an impulse response and the k-space solver need evenly spaced times_s")
         near, far = self.ranges_m.min(), self.ranges_m.max()
         first, last = times[[0, -1]] * medium.nominal(self.speed)
+        if self.pitch_m > (last - first) / 2:
+            raise SigvoxError(
+                f"the grid's pixels are {self.pitch_m * 1e3:.4g} mm, but the whole record covers {(last - first) * 1e3:.4g} "
+                "mm: check the grid's unit, which is metres, and the sampling rate"
+            )
+        if self.band_hz and self.band_hz[0] > (top_hz := min(self.top_hz, 0.5 / self.step_s)):
+            raise SigvoxError(
+                f"the band starts above the {top_hz / 1e6:.3g} MHz that the samples and the pixels can hold"
+            )
         if last < near or first > far:
             raise SigvoxError(
                 f"the record misses the grid, which lies {near * 1e3:.4g} to {far * 1e3:.4g} mm from the sensors while "
@@ -143,6 +155,11 @@ class Geometry:
         near = self.plane_m - np.clip(self.plane_m, low, high)
         far = np.maximum(abs(self.plane_m - low), abs(self.plane_m - high))
         return np.sqrt(np.sum(np.square([near, far]), -1) + self.heights_m**2)
+
+    def audible(self, margin_px: float = 0) -> np.ndarray:
+        """(sensors, time): true from the nearest pixel's wave to the farthest's."""
+        travelled, (near, far) = self.times_s * medium.nominal(self.speed), self.ranges_m[..., None]
+        return (travelled >= near - margin_px * self.pitch_m) & (travelled <= far + margin_px * self.pitch_m)
 
     def sensitivity(self, hz: np.ndarray) -> np.ndarray:
         """The share of power that the sensors and the band-pass let through."""

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sigvox.core.arrays import Array, like
 from sigvox.core.errors import SigvoxError
 from sigvox.core.grid import Grid
-from sigvox.pat.waves.geometry import smooth_map
+from sigvox.pat.waves.geometry import Geometry, smooth_map
 from sigvox.pat.waves.kernels.binning import FINE
 from sigvox.pat.waves.model import WaveModel
 from sigvox.pat.waves.rings import Rings
@@ -87,3 +87,16 @@ def reverse(model: WaveModel, traces: Array) -> Array:
 
         return model.apply(operator, None, traces, model.traces_shape, model.grid.shape)
     return model.adjoint(traces)
+
+
+@lru_cache(maxsize=4)
+def clearance(geometry: Geometry) -> np.ndarray:
+    """Zero on a sensor, rising smoothly to one at eight pixels from the nearest. Only 3-D waves need it."""
+    reach_m = 8 * geometry.pitch_m
+    if geometry.propagation == "2d" or geometry.ranges_m.min() > reach_m:
+        return np.ones(())
+    from scipy.spatial import KDTree
+
+    sensors = np.column_stack([geometry.plane_m[:, 1], geometry.heights_m, geometry.plane_m[:, 0]])
+    distances = KDTree(sensors).query(geometry.grid.positions_m(), distance_upper_bound=reach_m)[0]
+    return np.sin(np.pi / 2 * np.minimum(distances / reach_m, 1)) ** 2
