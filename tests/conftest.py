@@ -43,3 +43,9 @@ def brains(scans):
 def photoacoustic(scans):
     """The folder of photoacoustic data, which is not part of the repository."""
     return scans.parent / "pat"
+
+
+@pytest.fixture(scope="session")
+def outlined(scans):
+    """The folder of B-mode pictures and their masks, which are not part of the repository."""
+    return scans.parent / "seg"

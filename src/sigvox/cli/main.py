@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sigvox.cli import mri, pat, pat_options, us
+from sigvox.cli import mri, pat, pat_options, seg, us
 from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
 from sigvox.cli.us_options import Scan
 from sigvox.core.errors import SigvoxError
@@ -20,6 +20,7 @@ app = group("From a scanner's raw signal to an image and a measurement. Try: sig
 app.add_typer(us.app, name="us")
 app.add_typer(pat.app, name="pat")
 app.add_typer(mri.app, name="mri")
+app.add_typer(seg.app, name="seg")
 _DEMOS = ("us", "pat", "mri")
 
 

@@ -257,8 +257,10 @@ def adjacent(_: Any, floats: Any, indices: Any) -> Any:
     def lower(context: Any, b: Any, signature: Any, values: Any) -> Any:
         parts = [b.load(place, align=4) for place in _twins(b, *values)]
         while len(parts) > 2:
-            parts = [_shuffle(b, *parts[k : k + 2], range(2 * parts[0].type.count)) for k in range(0, len(parts), 2)]
-        return cgutils.pack_array(b, [_shuffle(b, *parts, range(part, 2 * LANES, 2)) for part in (0, 1)])
+            parts = [
+                _shuffle(b, parts[k], parts[k + 1], range(2 * parts[0].type.count)) for k in range(0, len(parts), 2)
+            ]
+        return cgutils.pack_array(b, [_shuffle(b, parts[0], parts[1], range(part, 2 * LANES, 2)) for part in (0, 1)])
 
     return Complex(floats, indices), lower
 

@@ -93,8 +93,8 @@ def find_sound_speed(
     # A round outline collapses to a bright point at some wrong speed, so the highest peak need not be the right one.
     edged = np.pad(scores, 1)
     peaks = np.flatnonzero((scores >= edged[:-2]) & (scores >= edged[2:]))
-    best = int(min(peaks[np.argsort(-scores[peaks])[:_PEAKS]], key=lambda n: loss(speeds[n])))
-    while (better := min(range(max(best - 1, 0), min(best + 2, count)), key=lambda n: loss(speeds[n]))) != best:
+    best = int(min(peaks[np.argsort(-scores[peaks])[:_PEAKS]], key=lambda n: loss(speeds.item(n))))
+    while (better := min(range(max(best - 1, 0), min(best + 2, count)), key=lambda n: loss(speeds.item(n)))) != best:
         best = better
     found = float(speeds[best])
     if 0 < best < count - 1:
@@ -126,7 +126,7 @@ def _search_grid(grid: Grid, most: int, margin: int) -> Grid:
     """No more than `most` pixels a side, and then a margin of pixels, for sources that reach the grid's edge."""
     shape = np.maximum(np.array(grid.shape) * min(most / max(grid.shape), 1), 4).round().astype(int)
     spans = grid.spans + np.outer(replace(grid, shape=tuple(shape)).spacing, [-margin, margin])
-    return replace(grid, spans=spans, shape=tuple(shape + 2 * margin))
+    return replace(grid, spans=tuple(spans), shape=tuple(shape + 2 * margin))
 
 
 def _sweep(problem: Problem, span: float, surrounded: bool) -> Callable[[float], float]:

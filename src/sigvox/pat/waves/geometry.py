@@ -92,8 +92,8 @@ class Geometry:
         first, last = times[[0, -1]] * medium.nominal(self.speed)
         if self.pitch_m > (last - first) / 2:
             raise SigvoxError(
-                f"the grid's pixels are {self.pitch_m * 1e3:.4g} mm, but the whole record covers {(last - first) * 1e3:.4g} "
-                "mm: check the grid's unit, which is metres, and the sampling rate"
+                f"the grid's pixels are {self.pitch_m * 1e3:.4g} mm, but the whole record covers "
+                f"{(last - first) * 1e3:.4g} mm: check the grid's unit, which is metres, and the sampling rate"
             )
         if self.band_hz and self.band_hz[0] > (top_hz := min(self.top_hz, 0.5 / self.step_s)):
             raise SigvoxError(

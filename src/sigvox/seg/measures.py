@@ -1,0 +1,53 @@
+"""Sizes in one plane from masks, and how far two masks agree. With no pixel size, lengths are in pixels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigvox.seg.data import checked_pixel
+
+
+@dataclass(frozen=True)
+class Shape:
+    """width, height: of the bounding box. circumference: of the ellipse with the mask's moments."""
+
+    area: float
+    width: float
+    height: float
+    circumference: float
+    unit: str
+
+
+def measure(mask: np.ndarray, pixel_m: Any = None) -> Shape:
+    sizes, places = checked_pixel(pixel_m), np.argwhere(mask)
+    steps, unit = np.array(sizes or (1.0, 1.0)), "m" if sizes else "px"
+    if not len(places):
+        return Shape(0.0, 0.0, 0.0, 0.0, unit)
+    height, width = (np.ptp(places, axis=0) + 1) * steps
+    minor, major = 2 * np.sqrt(np.linalg.eigvalsh(np.cov((places * steps).T, bias=True) + np.diag(steps**2) / 12))
+    flat = 3 * ((major - minor) / (major + minor)) ** 2
+    around = math.pi * (major + minor) * (1 + flat / (10 + math.sqrt(4 - flat)))  # Ramanujan's second formula
+    return Shape(float(len(places) * steps.prod()), float(width), float(height), float(around), unit)
+
+
+def dice(mask: np.ndarray, truth: np.ndarray) -> float:
+    """Where there is nothing to find, it is one only if nothing is drawn."""
+    total = np.count_nonzero(mask) + np.count_nonzero(truth)
+    return 2 * np.count_nonzero(np.logical_and(mask, truth)) / total if total else 1.0
+
+
+def surface_distances(mask: np.ndarray, truth: np.ndarray, pixel_m: Any = None) -> tuple[float, float]:
+    """The mean and the 95th percentile of the distances from each outline to the other. NaN if either is empty."""
+    from scipy.ndimage import binary_erosion
+    from scipy.spatial import KDTree
+
+    steps = checked_pixel(pixel_m) or (1, 1)
+    ours, theirs = (np.argwhere(np.asarray(m, bool) & ~binary_erosion(m)) * steps for m in (mask, truth))
+    if not len(ours) or not len(theirs):
+        return math.nan, math.nan
+    distances = np.r_[KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]
+    return float(distances.mean()), float(np.percentile(distances, 95))

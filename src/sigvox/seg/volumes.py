@@ -1,0 +1,109 @@
+"""An organ's volume, from two views or from a sweep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigvox.core.errors import SigvoxError
+from sigvox.core.files import PathLike
+from sigvox.core.limits import check_range
+from sigvox.seg.data import checked_pixel
+from sigvox.seg.formats.loading import load, scans_in
+from sigvox.seg.formats.masks import Masks
+
+_FULLEST = 0.9
+
+
+@dataclass(frozen=True)
+class Volume:
+    volume_m3: float
+    formula: str
+
+
+def volume_of(
+    sources: Sequence[PathLike],
+    masks: PathLike | None = None,
+    *,
+    pixel_m: Any = None,
+    step_m: float | None = None,
+    step_rad: float | None = None,
+) -> Volume:
+    """From scans and their masks: with a step, all their frames as one sweep; without, two views.
+
+    A view that is a clip counts by its largest outline.
+    """
+    clips = []
+    for source in sources:
+        scans = scans_in(source)
+        found = Masks.find(masks, source, frozenset(path.resolve() for path in scans.values()))
+        for name, path in scans.items():
+            clip = load(path, pixel_m=pixel_m, blank=False)
+            if clip.pixel_m is None:
+                cause = clip.notes[1] if len(clip.notes) > 1 else "it states none"
+                raise SigvoxError(f"{path}: a volume needs a pixel size, and {cause}: give --pixel-size")
+            clips.append((clip, found.of_clip(clip, name, path)))
+    sizes = [clip.pixel_m for clip, _ in clips]
+    if step_m is None and step_rad is None:
+        if len(clips) != 2:
+            raise SigvoxError(f"a volume needs two views, not {len(clips)}, or a sweep with its --step or --angle")
+        views = [max(frames, key=np.count_nonzero) for _, frames in clips]
+        return Volume(biplane_volume(views, sizes), "k x the sum over depth of width x length")
+    if len({(clip.pixel_m, clip.frames.shape[1:]) for clip, _ in clips}) > 1:
+        raise SigvoxError("a sweep's frames must share one size and one pixel size")
+    volume = sweep_volume((mask for _, frames in clips for mask in frames), sizes[0], step_m=step_m, step_rad=step_rad)
+    return Volume(volume, "step x the sum of the areas" if step_m else "angle x the sum of area x depth")
+
+
+def _calibrated(pixel_m: Any) -> tuple[float, float]:
+    if (sizes := checked_pixel(pixel_m)) is None:
+        raise SigvoxError("a volume needs a trustworthy pixel size, and the scan has none")
+    return sizes
+
+
+def biplane_volume(masks: Sequence[np.ndarray], pixels_m: Sequence[Any]) -> float:
+    """In m^3, from two views at right angles that share the beam's axis: V = k * sum of w(z) l(z) dz.
+
+    w and l are the two outlines' widths at each depth, after both are stretched to their mean height. k is the share
+    of its bounding box that a level cut fills. It is taken to be what the two views fill of theirs, but between an
+    ellipse's pi / 4 and 0.9. An ellipsoid gives the usual 0.52 x width x length x height.
+    """
+    if len(masks) != 2:
+        raise SigvoxError(f"two views are needed, not {len(masks)}")
+    sizes, empty = [_calibrated(size) for size in pixels_m], [not np.any(mask) for mask in masks]
+    if any(empty):
+        if not all(empty):
+            raise SigvoxError("one view's mask is empty, but the other's is not")
+        return 0.0
+    levels, widths, heights, fills = (np.arange(256) + 0.5) / 256, [], [], []
+    for mask, (down, across) in zip(masks, sizes, strict=True):
+        rows = np.trim_zeros(np.count_nonzero(mask, axis=1))
+        widths.append(rows[(levels * len(rows)).astype(int)] * across)
+        heights.append(len(rows) * down)
+        # A taper or a bulge leaves the level cuts as full as they were, so mirrored rows are averaged first.
+        even = rows + rows[::-1]
+        fills.append(even.mean() / even.max())
+    return float(np.clip(np.mean(fills), math.pi / 4, _FULLEST) * np.mean(widths[0] * widths[1]) * np.mean(heights))
+
+
+def sweep_volume(
+    masks: Iterable[np.ndarray], pixel_m: Any, *, step_m: float | None = None, step_rad: float | None = None
+) -> float:
+    """In m^3, from a sweep through the whole organ.
+
+    step_m: between parallel frames. V = step * sum of the areas.
+    step_rad: between frames of a probe that rocks about the top of the picture. V = step * sum of area * depth.
+    """
+    if (step_m is None) == (step_rad is None):
+        raise SigvoxError("a sweep needs either the distance or the angle between its frames")
+    (down, across), rows = _calibrated(pixel_m), np.array([np.count_nonzero(mask, axis=1) for mask in masks])
+    if rows.any() and max(rows[0].sum(), rows[-1].sum()) > rows.sum(1).max() / 2:
+        raise SigvoxError("the sweep starts or ends well inside the organ, so its volume would be too small")
+    if step_m is not None:
+        return float(rows.sum() * down * across * check_range("the step", step_m, 1e-6, 0.05, "m"))
+    depths = (np.arange(rows.shape[1]) + 0.5) * down
+    return float((rows @ depths).sum() * down * across * check_range("the step", step_rad, 1e-5, 0.5, "rad"))
