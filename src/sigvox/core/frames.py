@@ -83,6 +83,15 @@ def spool(batches: Iterable[np.ndarray]) -> Frames:
     return frames
 
 
+def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Batches of frames as one array, which is filled as they come."""
+    values, done = np.empty(shape, dtype), 0
+    for batch in batches:
+        values[done : done + len(batch)] = batch
+        done += len(batch)
+    return values
+
+
 def indices(choice: Choice, count: int, noun: str) -> np.ndarray:
     """The indices that a user chose, of `count` frames, sensors or the like."""
     try:

@@ -3,6 +3,9 @@
 Each round takes a few conjugate-gradient steps toward the data from the last estimate, and a U-Net makes the next
 estimate from the result. The U-Net is also told how much noise those steps let in, and how much coarse and
 fine detail the sensors miss. Nothing in it depends on the grid's size, the sensors' layout or the data's scale.
+
+Stored presets were trained with these steps, and with `problem` and `noise` as they are. A change to any of them needs
+a new architecture name.
 """
 
 from collections.abc import Callable, Iterator

@@ -37,46 +37,39 @@ def procedural(rng: Generator, shape: tuple[int, ...], count: int, measured: boo
 def any_scanner(rng: Generator) -> Lesson:
     """A ring, an arc or a line of any size. Two in five are like measured scans, and the rest like simulations."""
     measured, side = rng.random() < 0.4, rng.choice([48, 64, 96], p=[0.5, 0.44, 0.06])
-    half, kind = (
-        (side - 1) / 2 * _PITCH_M,
-        rng.choice(["ring", "arc", "line"], p=[0.3, 0.55, 0.15] if measured else [0.74, 0.13, 0.13]),
-    )
-    count = round(side / 64 * (between(rng, 10, 100) if rng.random() < 0.85 else between(rng, 7, 160)))
-    radius = half * (
-        between(rng, 1.5, 5) if measured else between(rng, 0.7, 1.1) if rng.random() < 0.55 else between(rng, 1.1, 4)
-    )
-    if kind == "line":
-        count *= 2
-        sensors = line(count, 2 * half * between(rng, 1, 2.5), -half * between(rng, 1, 1.6))
-    else:
-        sensors = arc(count, radius, 2 * np.pi * (1 if kind == "ring" else rng.uniform(0.35, 0.85)))
-        angle = rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6) + rng.normal(0, 2 / count, count) * (
-            rng.random() < 0.15
-        )
-        sensors = ((sensors @ [1, 1j]) * np.exp(1j * angle)).view(float).reshape(-1, 2)
-    step_s = _PITCH_M / _SPEED_M_S * between(rng, 0.28, 0.8)
+    half = (side - 1) / 2 * _PITCH_M
+    sensors, radius, straight = _any_array(rng, side, measured)
+    step_s, top_hz = _PITCH_M / _SPEED_M_S * between(rng, 0.28, 0.8), _SPEED_M_S / (2 * _PITCH_M)
     travel = np.linalg.norm(sensors, axis=1).max() + half * rng.uniform(1.4, 3.2)
-    top_hz = _SPEED_M_S / (2 * _PITCH_M)
-    shaped = rng.random() < (0.75 if measured else 0.2)
-    geometry = Geometry(
-        Grid.cartesian((-half, half), (-half, half), (side, side)),
-        sensors,
-        step_s * np.arange(travel / _SPEED_M_S / step_s),
-        _SPEED_M_S,
-        "3d" if radius > 1.45 * half and rng.random() < (0.9 if measured else 0.5) else "2d",
-        transducer(top_hz * between(rng, 0.25, 1), between(rng, 0.6, 2), 1 / step_s, between(rng, 0.01, 0.8))
-        if shaped
-        else None,
-        (top_hz * between(rng, 0.003, 0.03), top_hz * between(rng, 0.7, 3))
-        if measured and rng.random() < 0.4
-        else None,
-    )
-    inside = radius < 1.2 * half and kind != "line" and rng.random() < 0.5
+    shaped, response, band = rng.random() < (0.75 if measured else 0.2), None, None
+    spreading = "3d" if radius > 1.45 * half and rng.random() < (0.9 if measured else 0.5) else "2d"
+    if shaped:
+        center_hz, bandwidth = top_hz * between(rng, 0.25, 1), between(rng, 0.6, 2)
+        response = transducer(center_hz, bandwidth, 1 / step_s, between(rng, 0.01, 0.8))
+    if measured and rng.random() < 0.4:
+        band = top_hz * between(rng, 0.003, 0.03), top_hz * between(rng, 0.7, 3)
+    grid, times = Grid.cartesian((-half, half), (-half, half), (side, side)), np.arange(travel / _SPEED_M_S / step_s)
+    geometry = Geometry(grid, sensors, step_s * times, _SPEED_M_S, spreading, response, band)
+    inside = radius < 1.2 * half and not straight and rng.random() < 0.5
     images = procedural(rng, (side, side), BATCH, measured, min(radius / half, 1) * 0.85 if inside else 1)
     if inside and rng.random() < 0.5:
         z, x = geometry.grid.axes
         images = images * (np.hypot(z[:, None], x) < radius * rng.uniform(0.8, 1))
     return recorded(rng, geometry, images, measured)
+
+
+def _any_array(rng: Generator, side: int, measured: bool) -> tuple[np.ndarray, float, bool]:
+    """Sensors about a square grid; how far out a ring of them would lie; and whether they are in a line."""
+    kind = rng.choice(["ring", "arc", "line"], p=[0.3, 0.55, 0.15] if measured else [0.74, 0.13, 0.13])
+    count = round(side / 64 * (between(rng, 10, 100) if rng.random() < 0.85 else between(rng, 7, 160)))
+    half, reach = (side - 1) / 2 * _PITCH_M, (1.5, 5) if measured else (0.7, 1.1) if rng.random() < 0.55 else (1.1, 4)
+    radius = half * between(rng, *reach)
+    if kind == "line":
+        return line(2 * count, 2 * half * between(rng, 1, 2.5), -half * between(rng, 1, 1.6)), radius, True
+    sensors = arc(count, radius, 2 * np.pi * (1 if kind == "ring" else rng.uniform(0.35, 0.85)))
+    turn = rng.uniform(0, 2 * np.pi) * (rng.random() < 0.6)
+    scatter = rng.normal(0, 2 / count, count) * (rng.random() < 0.15)
+    return ((sensors @ [1, 1j]) * np.exp(1j * (turn + scatter))).view(float).reshape(-1, 2), radius, False
 
 
 def split(images: Any, seed: int) -> tuple[Any, Any]:
