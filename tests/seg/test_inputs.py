@@ -105,6 +105,10 @@ def test_coco_as_its_own_tools_read_it(screenshot, tmp_path):
     images = [{"id": n, "file_name": f"dir\\{n}.jpg", "height": 240, "width": 320} for n in range(4)]
     annotations = [{"image_id": n, "segmentation": form} for n, form in enumerate(forms)]
     (tmp_path / "a.json").write_text(json.dumps({"images": images, "annotations": annotations}), "utf-8-sig")
+    annotations[0]["segmentation"] = [[None, *polygon[1:]]]
+    (tmp_path / "b.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    with pytest.raises(SigvoxError, match="a corner is not a number"):
+        Masks(tmp_path / "b.json").of("0", (240, 320))
     masks = [Masks(tmp_path / "a.json").of(str(n), (240, 320)) for n in range(4)]
     assert seg.dice(masks[0], coco.decode(coco.frPyObjects([polygon], 240, 320))[..., 0]) > 0.995
     assert np.array_equal(masks[1], oval) and masks[2][5:15, 1].all() and (masks[2].sum(), masks[3].sum()) == (10, 0)

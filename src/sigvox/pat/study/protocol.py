@@ -104,7 +104,7 @@ class Protocol:
             text = path.read_text("utf-8-sig")
             tables = tomllib.loads(text)
             if tables["version"] != FORMAT_VERSION:
-                raise SigvoxError(f"has version {tables['version']}: upgrade sigvox to open it")
+                raise SigvoxError(f"has version {tables['version']!r}, not the number {FORMAT_VERSION}: upgrade sigvox")
             hypotheses = {name: Hypothesis(**table) for name, table in tables["hypotheses"].items()}
             return cls(Design(**tables["design"] | design), hypotheses, text)
         except SigvoxError as error:

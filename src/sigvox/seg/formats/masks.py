@@ -111,7 +111,7 @@ def _coco(path: Path) -> dict[str, tuple[tuple[int, int], list[Any]]]:
             found[annotation["image_id"]].append(annotation.get("segmentation"))
         shapes = {
             PurePosixPath(image["file_name"].replace("\\", "/")).stem: (
-                (image["height"], image["width"]),
+                (int(image["height"]), int(image["width"])),
                 found[image["id"]],
             )
             for image in content["images"]
@@ -136,7 +136,10 @@ def _drawn(shape: tuple[int, int], segmentations: list[Any]) -> np.ndarray:
             mask |= np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape[::-1]).T
             continue
         for polygon in segmentation:
-            ImageDraw.Draw(canvas).polygon((np.array(polygon, float) * fine).tolist(), 255)
+            corners = np.array(polygon, float) * fine
+            if not (abs(corners) < 2**20).all():
+                raise ValueError("a corner is not a number, or lies far outside the picture")
+            ImageDraw.Draw(canvas).polygon(corners.tolist(), 255)
     return mask | (np.asarray(canvas.reduce(fine)) > 150)
 
 
