@@ -35,12 +35,18 @@ def recordings(images, rng):
 
 
 def best(methods, recording, grid, images):
-    scores = [psnr(pat.reconstruct(recording, grid, method).values, images).mean() for method in methods]
-    if len(methods) > 1 and np.argmax(scores) in (0, len(scores) - 1):  # carry on past the end of the range
-        edge, inner = (methods[n] for n in ((0, 1) if np.argmax(scores) == 0 else (-1, -2)))
-        beyond = replace(edge, weight=edge.weight**2 / inner.weight)
-        return max(*scores, best([beyond], recording, grid, images))
-    return max(scores)
+    """The best mean PSNR of methods in order of weight. While that is at an end of their range, the range grows."""
+
+    def score(method):
+        return psnr(pat.reconstruct(recording, grid, method).values, images).mean()
+
+    scored = [(score(method), method) for method in methods]
+    for _ in range(2 * (len(scored) > 1)):
+        while scored[-1][0] > max(value for value, _ in scored[:-1]):
+            (_, inner), (_, edge) = scored[-2:]
+            scored.append((score(beyond := replace(edge, weight=edge.weight**2 / inner.weight)), beyond))
+        scored.reverse()
+    return max(value for value, _ in scored)
 
 
 def lines(_, preset, count):
@@ -61,7 +67,7 @@ def chase(folder, preset, count):
     for factor, inside in ((4, True), (4, False), (2, False)):
         rng, images = np.random.default_rng(0), []
         while len(images) < count:
-            left, top = rng.integers(150, 810 - 64 * factor, 2)
+            left, top = rng.integers(150, 810 - 64 * factor, 2).tolist()
             crop = masks[len(images) % len(masks)].crop((left, top, left + 64 * factor, top + 64 * factor))
             image = np.asarray(crop.reduce(factor)) * ((np.hypot(*np.ogrid[-32:32, -32:32]) < 22) | (not inside))
             images += [phantoms.peak_of_one(image)] if image.mean() > 3 else []
@@ -96,9 +102,9 @@ def mouse(folder, preset, _, picture=None):
         row(name, *errors)
     if picture:
         del shown["Total variation, default"]
-        full = {"256 sensors: back-projection": pat.reconstruct(scan, grid).values[0, 0]}
-        shown = list((full | {f"64 sensors: {name.lower()}": image for name, image in shown.items()}).items())
-        shown.insert(1, ("256 sensors: unrolled preset", pat.reconstruct(scan, grid, preset).values[0, 0]))
+        full = {"256 sensors: Back-projection": pat.reconstruct(scan, grid).values[0, 0]}
+        shown = list((full | {f"64 sensors: {name}": image for name, image in shown.items()}).items())
+        shown.insert(1, ("256 sensors: Unrolled preset", pat.reconstruct(scan, grid, preset).values[0, 0]))
         figures.save(figures.tiles([dict(shown[:3]), dict(shown[3:])], [None, None], 3.1), picture)
 
     with h5py.File(path) as file:

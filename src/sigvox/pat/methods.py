@@ -13,6 +13,9 @@ from sigvox.core.limits import check_range
 from sigvox.pat.problem import Problem, conjugate_gradients, dot, operator_norm
 
 _MOST_ITERATIONS = 100_000
+_TIKHONOV_SHARES = {"2d": 1.0, "3d": 0.2}
+"""Of Wiener's weight for a white image. 3-D waves carry coarse structure so weakly that the whole would erase it."""
+
 _TV_NOISES = 0.7
 """Total variation's weight over the noise in A'y: the best on procedural scenes with random scanners."""
 
@@ -73,9 +76,10 @@ class Tikhonov(_Regularised):
 
     def __call__(self, problem: Problem) -> Array:
         model = problem.model
-        weight = (
-            problem.penalty(0)[:, :1, :1] if self.weight is None else self.weight and self.weight * operator_norm(model)
-        )
+        if self.weight is None:
+            weight = _TIKHONOV_SHARES[model.geometry.propagation] * problem.penalty(0)[:, :1, :1]
+        else:
+            weight = self.weight and self.weight * operator_norm(model)
         return conjugate_gradients(
             lambda x: model.normal(x) + weight * x, problem.back, self.iterations, tolerance=1e-3
         )
