@@ -68,7 +68,7 @@ def model_based(job):
     method = ModelBasedReconstruction(shape, view, kwargs_model=model, iter_lim=10)
     image = method.reconstruct(traces, rate, job["positions_m"], shape, view, speed)
     seconds, predicted = time.perf_counter() - start, method._model_matrix[0] @ image.ravel()
-    residual = np.linalg.norm(predicted - traces.ravel()) / np.linalg.norm(traces)
+    residual = np.linalg.norm(predicted.ravel() - traces.ravel()) / np.linalg.norm(traces)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return {"values": image, "seconds": seconds, "residual": residual, "megabytes": megabytes}
 

@@ -93,7 +93,7 @@ def fit(
     schedule and `identity` (the data and settings, as JSON) are the same. The caller deletes it when all is saved.
 
     orthogonal: scale each gradient to a norm of one, and move convolution weights along the orthogonal factor of their
-        momentum (Muon; Jordan et al., 2024). Small networks learn several times as fast.
+        momentum (Muon; Jordan et al., 2024). The unrolled network learns far faster so.
     """
     optimiser, history = torch.optim.Adam(parameters, schedule.learning_rate), History()
     run = json.dumps({"schedule": asdict(schedule), **(identity or {})}, sort_keys=True)

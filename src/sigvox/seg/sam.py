@@ -19,7 +19,7 @@ from sigvox.core.parallel import thread_count
 
 DEFAULT, SIDE = "facebook/sam2.1-hiera-tiny", 256
 _SAM2_SIDE = 512
-"""SAM 2 was trained at 1024 pixels. Ultrasound holds far less detail, and this is five times as fast."""
+"""SAM 2 was trained at 1024 pixels. Ultrasound holds far less detail, and this is a quarter of the work."""
 
 
 @dataclass(frozen=True)
