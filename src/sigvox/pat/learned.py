@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, cast
@@ -67,9 +68,8 @@ class Learned(Method):
             parts = np.array_split(images, min(images[:, 0].size // _PIXELS_AT_ONCE + 1, len(images)))
             return np.concatenate([session.run(None, {"images": part, "turn": np.array(turn)})[0] for part in parts])
 
-        for images in self.rounds(problem, any_size(network, self.card["architecture"]), self.weights[TUNING]):  # noqa: B007
-            pass
-        return images.clip(0)
+        rounds = self.rounds(problem, any_size(network, self.card["architecture"]), self.weights[TUNING])
+        return deque(rounds, maxlen=1).pop().clip(0)
 
 
 class Unrolled(Learned):

@@ -87,9 +87,8 @@ class Judge:
         hull = ConvexHull(np.concatenate([np.c_[x + dx, z + dz] for dx in (0, 1) for dz in (0, 1)]))
         # The wall is judged in sixteen directions, so that one bright side cannot carry a mask that leaks elsewhere.
         rows, columns = np.indices(mask.shape)
-        sectors = (np.arctan2((rows - z.mean()) / z.std(), (columns - x.mean()) / x.std()) / np.pi * 8 + 8).astype(
-            int
-        ) % 16
+        angles = np.arctan2((rows - z.mean()) / z.std(), (columns - x.mean()) / x.std())
+        sectors = (angles / np.pi * 8 + 8).astype(int) % 16
         inner = mask & (depth > 1) & (depth <= 8)
         outside, inside = (
             np.bincount(sectors[band], self.smooth[band], 16) / np.maximum(np.bincount(sectors[band], minlength=16), 1)
@@ -123,14 +122,10 @@ def cavity(sam: Sam, picture: np.ndarray) -> np.ndarray:
         return np.zeros(picture.shape, bool)
     best = cleaned(ndimage.gaussian_filter(best, 1.5) > 0)
     rows, columns = ndimage.find_objects(best.astype(np.uint8))[0]
+    corners = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) / SIDE
     for grown in _BOXES:
-        (left, right), (top, bottom) = (
-            np.clip(
-                (np.array([side.start, side.stop]) + np.array([-share, share]) * (side.stop - side.start)) / SIDE, 0, 1
-            )
-            for side, share in zip((columns, rows), grown, strict=True)
-        )
-        tried += [(judge(logits), logits, seed) for logits in view.ask(Prompt([seed], (left, top, right, bottom)))]
+        box = np.clip(corners + np.outer([-1, 1], np.ptp(corners, axis=0) * grown), 0, 1)
+        tried += [(judge(logits), logits, seed) for logits in view.ask(Prompt([seed], tuple(box.ravel().tolist())))]
     voters = [(own**4, logits) for own, logits, _ in tried if (logits[best] > 0).mean() > 0.5]
     # SAM stops short of a soft wall, so two votes in five are enough.
     return view.whole(np.sum([weight * (np.tanh(logits) + 0.2) for weight, logits in voters], 0, float) / score**4)

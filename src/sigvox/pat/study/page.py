@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,9 @@ def sections(bench: Bench, protocol: Protocol, results: Mapping[str, Any]) -> li
         else "The sizes are the published ones."
     )
 
-    def table(
-        rows: Sequence[tuple[dict[str, object], tuple[Any, ...]]], methods: Sequence[str]
-    ) -> list[dict[str, object]]:
+    def table(rows: Sequence[Any], methods: Sequence[str]) -> list[dict[str, object]]:
         return [
-            {"Sensors": view.sensors, **labels}
-            | {_NAMES[method]: _shown(estimate(view, lambda v: v.psnr(method, *cell))) for method in methods}  # noqa: B023
+            {"Sensors": view.sensors, **labels, **_psnrs(view, cell, methods)}
             for view in views
             for labels, cell in rows
         ]
@@ -78,6 +76,11 @@ def sections(bench: Bench, protocol: Protocol, results: Mapping[str, Any]) -> li
         Section("Intervention", "PSNR in dB.", table=table(changed, ["tikhonov", "mixed", "intervention"])),
         Section("Factorial", main, _factorial(views), classes),
     ]
+
+
+def _psnrs(view: View, cell: tuple[Any, ...], methods: Sequence[str]) -> dict[str, str]:
+    """`cell` is the images, and then the noise and the speed if they are not the usual ones."""
+    return {_NAMES[method]: _shown(estimate(view, methodcaller("psnr", method, *cell))) for method in methods}
 
 
 def _snr(noise: float) -> str:
