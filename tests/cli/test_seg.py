@@ -25,7 +25,10 @@ def test_the_volume_of_an_ellipsoid(run):
     for line, cause in (
         ("across.png along.png", "across.png: a volume needs a pixel size"),
         ("across.png --pixel-size 0.5", "needs two views"),
-        ("sweep --step 4 --pixel-size 0,5", "decimal point"),
+        ("across.png across.png --pixel-size 0.5", "given twice"),
+        ("sweep --step 0.004 --pixel-size 0.5", "check its unit"),
+        ("sweep --angle 20 --pixel-size 0.5", "280 degrees"),
+        ("sweep --step 4 --pixel-size 1,5", "decimal point"),
         ("sweep --step 4 --pixel-size 0.0005", "takes millimetres"),
     ):
         code, _, err = run(f"seg volume {line}")

@@ -78,13 +78,36 @@ def test_a_second_run_adds_only_what_is_new_and_names_faults(drafts, screenshot,
     (tmp_path / "scans/broken.png").write_bytes(b"no")
     Image.fromarray(screenshot(5)[0]).save(tmp_path / "scans/d.png")
     Image.fromarray(screenshot(6)[0]).save(tmp_path / "scans/c.png")
-    with pytest.raises(SigvoxError, match=r"broken.png: cannot be read.*1 more.*rest are drafted"):
+    with pytest.raises(SigvoxError, match=r"broken.png: cannot be read.*rest are drafted"):
         seg.draft(tmp_path / "scans", drafts.folder, model=samus)
-    assert [label.name for label in drafts.accepted()] == ["a"] and list(drafts.current())[-2:] == ["c", "d"]
+    assert [label.name for label in drafts.accepted()] == ["a"] and list(drafts.current())[-3:] == ["c", "c-2", "d"]
     assert np.array_equal(drafts.picture("c")[60:180], screenshot(2)[0][60:180])
     for folder, cause in ((tmp_path / "scans/out", "among the scans"), (tmp_path, "holds other files")):
         with pytest.raises(SigvoxError, match=cause):
             seg.draft(tmp_path / "scans", folder, model=samus)
+
+
+def test_folders_names_stay_out_and_a_growing_archive_repeats_nothing(screenshot, samus, tmp_path):
+    for seed, patient in enumerate(("ROE", "DOE")):
+        (tmp_path / "in" / patient).mkdir(parents=True)
+        Image.fromarray(screenshot(seed)[0]).save(tmp_path / "in" / patient / "IM1.png")
+        labels = seg.draft(tmp_path / "in", tmp_path / "out", model=samus)
+    assert {name: label.group for name, label in labels.current().items()} == {"IM1": "IM1", "IM1-2": "IM1-2"}
+    with pytest.raises(SigvoxError, match="another pixel size"):
+        seg.draft(tmp_path / "in", tmp_path / "out", model=samus, pixel_m=2e-4)
+
+
+def test_scores_use_reviewed_masks_and_never_take_drafts_for_the_truth(drafts, screenshot, tmp_path):
+    with pytest.raises(SigvoxError, match="has no mask for 'a'"):
+        seg.evaluate(tmp_path, drafts.folder)
+    with pytest.raises(SigvoxError, match="against itself"):
+        seg.evaluate(drafts.folder, drafts.folder)
+    Image.fromarray(square := np.pad(np.ones((40, 40), bool), ((0, 200), (0, 280)))).save(tmp_path / "scans/a_mask.png")
+    drafts.decide("a", "brush", square)
+    assert seg.evaluate(tmp_path / "scans/a.png", drafts.folder)[0].dice == 1
+    drafts.decide("a", "reject")
+    with pytest.raises(SigvoxError, match="was rejected"):
+        seg.evaluate(tmp_path / "scans/a.png", drafts.folder)
 
 
 def test_no_identifier_reaches_the_drafts(outlined, samus, tmp_path):

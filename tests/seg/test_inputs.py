@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 from scipy import ndimage
 
@@ -62,6 +62,34 @@ def test_every_form_keeps_the_scan_and_loses_the_name(screenshot, tmp_path, form
     clip = seg.load(path)
     assert len(clip.frames) == (3 if form in ("mp4", "gif") else 1) and not clip.frames[0][:22].any()
     assert abs(clip.frames[0][30:].astype(int) - picture[30:]).mean() < 3
+
+
+@pytest.mark.parametrize("banner", ["down", "across", "noisy", "everywhere", "light"])
+def test_a_name_on_any_banner_is_blanked(screenshot, banner, tmp_path):
+    scan, (z, x) = np.pad(screenshot()[0][30:], ((110, 20), (60, 60))), np.indices((340, 440))
+    noise = np.random.default_rng(0).normal(40, 1.5, scan.shape)
+    level = {"down": 30 + z, "across": 20 + x / 5, "light": 255 + 0 * z}.get(banner, noise)
+    picture = Image.fromarray(np.where((z < 70) | (scan == 0) & (banner == "everywhere"), level, scan).astype(np.uint8))
+    ImageDraw.Draw(picture).text((120, 25), "PATIENT NAME 1970-01-02", 0 if banner == "light" else 255, font_size=16)
+    picture.save(tmp_path / "a.png")
+    kept = seg.load(tmp_path / "a.png").frames[0]
+    assert not kept[:50].any() and (kept[scan > 0] > 0).mean() > 0.97
+
+
+def test_masks_of_one_stem_stay_with_their_patient(screenshot, tmp_path):
+    picture, mask = screenshot()
+    for path, values in {
+        "A/images/s": picture,
+        "B/images/s": picture,
+        "A/masks/s": mask,
+        "drawn/A/s_mask": mask,
+    }.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        Image.fromarray(values).save(tmp_path / f"{path}.png")
+    masks = Masks.find(None, tmp_path, frozenset())
+    assert np.array_equal(masks.of("A_images_s", mask.shape, tmp_path / "A/images/s.png"), mask)
+    with pytest.raises(SigvoxError, match="has no mask for 'B_images_s'"):
+        masks.of("B_images_s", mask.shape, tmp_path / "B/images/s.png")
 
 
 def test_blanking_spares_the_outlined_organs(outlined):

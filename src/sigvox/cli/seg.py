@@ -21,15 +21,18 @@ _MASKS = "A folder of masks, or a COCO file.  [default: those beside the scans]"
 _SAM = "facebook/sam2.1-hiera-tiny"
 Model = Annotated[str, Option(help="A SAM or SAM 2, by its hub name or folder, or a SAMUS as .onnx.")]
 PixelSize = Annotated[
-    str | None, Option(metavar="MM", help="One size, or height,width.  [default: a DICOM's own, if it can be trusted]")
+    str | None,
+    Option(metavar="MM", help="One size, or 0.15x0.2 as z by x.  [default: a DICOM's own, if it can be trusted]"),
 ]
 
 
 def _pixel_m(text: str | None) -> list[float] | None:
     try:
-        sizes = None if text is None else [float(part) for part in text.split(",")]
+        sizes = None if text is None else [float(part) for part in text.lower().split("x")]
     except ValueError:
-        raise SigvoxError(f"--pixel-size takes millimetres, such as 0.2 or 0.15,0.2, not '{text}'") from None
+        raise SigvoxError(
+            f"--pixel-size takes millimetres, with a decimal point: 0.2 or 0.15x0.2, not '{text}'"
+        ) from None
     if sizes and not all(0.001 <= size <= 5 for size in sizes):
         raise SigvoxError(f"--pixel-size {text} is outside 0.001 to 5: it takes millimetres, with a decimal point")
     return sizes and [size * MM for size in sizes]

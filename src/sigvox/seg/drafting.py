@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
 from sigvox.core.progress import Advance, quiet
-from sigvox.seg.formats.loading import frame_names, load, scans_in
-from sigvox.seg.labels import DRAFTS, Label, Labels
+from sigvox.seg.formats.loading import DRAFTS, frame_names, load, scans_in, stem
+from sigvox.seg.labels import Label, Labels
 from sigvox.seg.sam import DEFAULT, Sam
 
 
@@ -48,24 +49,26 @@ def draft(
     scans, labels, faults = scans_in(source), Labels(folder, create=True), []
     groups: dict[object, str] = {}
     sam = cache(lambda: model if isinstance(model, Sam) else Sam.load(model, device=device, threads=threads))
-    for name, path in scans.items():
+    for path in scans.values():
         try:
             clip = load(path, pixel_m=pixel_m, blank=blank)
+            chosen = list(enumerate(frame_names(stem(path), len(clip.frames))))[::every]
+            for index, usual in chosen:
+                picture = clip.frames[index]
+                name = _name_for(picture, usual, labels)
+                if name not in labels.current():
+                    # A clip or a patient goes by the name of its first draft.
+                    group, maker = groups.get(clip.patient or path, name), f"{sam().name}, by the {recipe} recipe"
+                    labels.add(Label(name, group, clip.pixel_m, maker), picture, RECIPES[recipe](sam(), picture))
+                elif pixel_m is not None and labels[name].pixel_m != clip.pixel_m:
+                    raise SigvoxError(f"{path}: was drafted with another pixel size: draft it into a new folder")
+                groups.setdefault(clip.patient or path, labels[name].group)
+                progress(1 / len(scans) / len(chosen))
         except SigvoxError as error:
+            if not str(error).startswith(f"{path}: "):
+                raise
             faults.append(str(error))
-            progress(1 / len(scans))
             continue
-        # A patient goes by the name of their first file.
-        group, chosen = groups.setdefault(clip.patient or path, name), range(0, len(clip.frames), every)
-        for index, own in zip(chosen, frame_names(name, len(clip.frames))[::every], strict=True):
-            picture = clip.frames[index]
-            if own not in labels.current():
-                label = Label(own, group, clip.pixel_m, f"{sam().name}, by the {recipe} recipe")
-                labels.add(label, picture, RECIPES[recipe](sam(), picture))
-            elif not np.array_equal(labels.picture(own), picture):
-                faults.append(f"{path}: {folder} holds another picture named '{own}': rename the file")
-                break
-            progress(1 / len(scans) / len(chosen))
         if not picture.any():
             logging.getLogger("sigvox").warning("%s: no scan was found in the picture, so it is blank.", path)
     if faults:
@@ -74,3 +77,13 @@ def draft(
             logging.getLogger("sigvox").warning("%s", fault)
         raise SigvoxError(faults[0] + more + (". The rest are drafted" if len(faults) < len(scans) else ""))
     return labels
+
+
+def _name_for(picture: np.ndarray, usual: str, labels: Labels) -> str:
+    """The name that this picture has already, or else a free one. Not its folder's, which may be a patient's."""
+    taken = {name.casefold(): name for name in labels.current()}
+    names = chain([usual], (f"{usual}-{number}" for number in count(2)))
+    while known := taken.get((name := next(names)).casefold()):
+        if np.array_equal(labels.picture(known), picture):
+            return known
+    return name

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core import bootstrap
+from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.progress import Advance, quiet
 from sigvox.seg.formats.loading import frame_names, load, scans_in
@@ -49,6 +50,8 @@ def evaluate(
     groups: dict[object, str] = {}
     own = frozenset(path.resolve() for path in scans.values())
     sources = Masks(predicted, own), Masks.find(truth, source, own)
+    if sources[0].source.resolve() == sources[1].source.resolve():
+        raise SigvoxError(f"{predicted}: would be scored against itself: give the true masks with --masks")
     for name, path in scans.items():
         clip = load(path, pixel_m=pixel_m, blank=False)
         kind = "/".join(path.relative_to(source).parts[:-1]) if Path(source).is_dir() else ""

@@ -26,11 +26,11 @@ from sigvox.core.arrayfile import blame
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.seg.data import PixelSize, checked_pixel
-from sigvox.seg.formats.loading import load
+from sigvox.seg.formats.loading import DRAFTS, load
 from sigvox.seg.formats.masks import load_mask
 
 FORMAT_VERSION = 1
-DRAFTS, DECISIONS, _EDITS = "drafts.jsonl", "decisions.jsonl", ".edits"
+DECISIONS, _EDITS = "decisions.jsonl", ".edits"
 GRADES, TOOLS = range(1, 6), ("brush", "prompt")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,14 @@ def volume_of(
 
     A view that is a clip counts by its largest outline.
     """
-    clips = []
+    clips, seen = [], set()
     for source in sources:
         scans = scans_in(source)
         found = Masks.find(masks, source, frozenset(path.resolve() for path in scans.values()))
         for name, path in scans.items():
+            if path.resolve() in seen:
+                raise SigvoxError(f"{path}: is given twice")
+            seen.add(path.resolve())
             clip = load(path, pixel_m=pixel_m, blank=False)
             if clip.pixel_m is None:
                 cause = clip.notes[1] if len(clip.notes) > 1 else "it states none"
@@ -53,6 +57,10 @@ def volume_of(
             raise SigvoxError(f"a volume needs two views, not {len(clips)}, or a sweep with its --step or --angle")
         views = [max(frames, key=np.count_nonzero) for _, frames in clips]
         return Volume(biplane_volume(views, sizes), "k x the sum over depth of width x length")
+    if len(clips) > 1 and (
+        (len(sources) > 1 and any(Path(s).is_dir() for s in sources)) or any(len(c.frames) > 1 for c, _ in clips)
+    ):
+        raise SigvoxError("a sweep is one clip, or one run of pictures")
     if len({(clip.pixel_m, clip.frames.shape[1:]) for clip, _ in clips}) > 1:
         raise SigvoxError("a sweep's frames must share one size and one pixel size")
     volume = sweep_volume((mask for _, frames in clips for mask in frames), sizes[0], step_m=step_m, step_rad=step_rad)
@@ -104,6 +112,6 @@ def sweep_volume(
     if rows.any() and max(rows[0].sum(), rows[-1].sum()) > rows.sum(1).max() / 2:
         raise SigvoxError("the sweep starts or ends well inside the organ, so its volume would be too small")
     if step_m is not None:
-        return float(rows.sum() * down * across * check_range("the step", step_m, 1e-6, 0.05, "m"))
-    depths = (np.arange(rows.shape[1]) + 0.5) * down
-    return float((rows @ depths).sum() * down * across * check_range("the step", step_rad, 1e-5, 0.5, "rad"))
+        return float(rows.sum() * down * across * check_range("the step", step_m * 1e3, 0.02, 50, "mm") / 1e3)
+    check_range("the sweep's whole angle", math.degrees(step_rad or 0) * (len(rows) - 1), 5, 180, "degrees")
+    return float((rows @ (np.arange(rows.shape[1]) + 0.5)).sum() * down**2 * across * (step_rad or 0))

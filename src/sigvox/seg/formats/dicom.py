@@ -28,7 +28,7 @@ def read(path: Path) -> tuple[Clip, np.ndarray | None]:
     with warnings.catch_warnings(action="ignore"):  # they quote the values of faulty tags, names among them
         file = pydicom.dcmread(path)
         if "PixelData" not in file:
-            raise SigvoxError("is a DICOM file with no picture in it")
+            raise SigvoxError("is a DICOM file with no picture in it, or is cut short")
         check_size((file.Rows, file.Columns))
         pixel_m, allowed, note = _calibration(file)
         who = str(file.get("PatientID") or file.get("StudyInstanceUID") or "")

@@ -15,13 +15,13 @@ from sigvox.core.arrayfile import blame, natural
 from sigvox.core.errors import SigvoxError, require
 from sigvox.core.files import PathLike
 from sigvox.core.frames import Frames, framewise, spool
-from sigvox.seg.area import scan_area
 from sigvox.seg.data import Clip, check_size
 from sigvox.seg.formats import dicom
 
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".gif")
 MASK_NAME = re.compile(r"(.*)_(?:mask|annotation)(?:_\d+)?", re.I | re.S)
-MASK_FOLDERS = ("masks", "mask", "labels")
+MASK_FOLDERS = ("masks", "mask")
+DRAFTS = "drafts.jsonl"
 
 
 def load(path: PathLike, *, pixel_m: Any = None, blank: bool = True) -> Clip:
@@ -45,6 +45,8 @@ def load(path: PathLike, *, pixel_m: Any = None, blank: bool = True) -> Clip:
         )
         if not blank:
             return clip
+        from sigvox.seg.area import scan_area
+
         area = scan_area(clip.frames[np.unique(np.linspace(0, len(clip.frames) - 1, 6).astype(int))], allowed)
         note = "all outside the scan area is blanked" if area.any() else "no scan area was found, so all is blanked"
         return replace(clip, frames=framewise(lambda values: values * area, clip.frames), notes=(*clip.notes, note))
@@ -83,11 +85,13 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     """
     path = Path(path)
     if not path.is_dir():
-        return {_stem(path): path}
+        return {stem(path): path}
 
     def is_scan(file: Path) -> bool:
         parts = file.relative_to(path).parts
         if any(part.startswith(".") or part.lower() in MASK_FOLDERS for part in parts) or not file.is_file():
+            return False
+        if among_drafts(file, path):
             return False
         known = file.suffix.lower() in (*pictures.SUFFIXES, *VIDEOS, ".dcm")
         return not MASK_NAME.fullmatch(file.stem) and (known or dicom.recognises(file))
@@ -96,8 +100,8 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     if not files:
         raise SigvoxError(f"{path}: holds no pictures, videos or DICOM files")
     for name in (
-        _stem,
-        lambda file: "_".join([*file.parent.relative_to(path).parts, _stem(file)]),
+        stem,
+        lambda file: "_".join([*file.parent.relative_to(path).parts, stem(file)]),
         lambda file: "_".join(file.relative_to(path).parts),
     ):
         if len({name(file).casefold() for file in files}) == len(files):
@@ -105,7 +109,12 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     raise SigvoxError(f"{path}: two of its files would get one name: rename one")
 
 
-def _stem(file: Path) -> str:
+def among_drafts(file: Path, top: Path) -> bool:
+    """Whether a file is in a folder of drafts below `top`. Such a folder counts only when it is named itself."""
+    return file.parent != top and (file.parent / DRAFTS).exists()
+
+
+def stem(file: Path) -> str:
     """DICOM files are often named by a number with dots, and no extension."""
     return file.name if file.suffix[1:].isdecimal() else file.stem
 

@@ -17,7 +17,7 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 from sigvox.seg.data import Clip, check_size
-from sigvox.seg.formats.loading import MASK_FOLDERS, MASK_NAME, frame_names
+from sigvox.seg.formats.loading import DRAFTS, MASK_FOLDERS, MASK_NAME, among_drafts, frame_names, stem
 
 
 def load_mask(path: PathLike) -> np.ndarray:
@@ -40,12 +40,18 @@ class Masks:
     """Finds each picture's mask by its name, in a COCO file or in a folder and below it.
 
     In a folder, NAME's mask is the union of NAME_mask.png, NAME_mask_1.png and so on. With none of those, it is
-    NAME.png, unless that is one of the `scans` themselves.
+    NAME.png, unless that is one of the `scans` themselves. A folder of drafts gives each mask as its review left it.
     """
 
     def __init__(self, source: PathLike, scans: frozenset[Path] = frozenset()) -> None:
         self.source, self._shapes = Path(source), {}
         self._files: dict[str, list[Path]] = defaultdict(list)
+        self._labels = None
+        if (self.source / DRAFTS).is_file():
+            from sigvox.seg.labels import Labels
+
+            self._labels = Labels(self.source)
+            return
         if self.source.suffix.lower() == ".json":
             self._shapes = _coco(self.source)
             return
@@ -53,7 +59,11 @@ class Masks:
             raise SigvoxError(f"{source}: no such folder or file of masks")
         marked: dict[str, list[Path]] = defaultdict(list)
         for file in sorted(self.source.rglob("[!.]*")) if self.source.is_dir() else [self.source]:
-            if file.suffix.lower() in pictures.SUFFIXES and file.resolve() not in scans:
+            if (
+                file.suffix.lower() in pictures.SUFFIXES
+                and file.resolve() not in scans
+                and not among_drafts(file, self.source)
+            ):
                 match = MASK_NAME.fullmatch(file.stem)
                 (marked[match[1]] if match else self._files[file.stem]).append(file)
         self._files.update(marked)
@@ -64,16 +74,14 @@ class Masks:
         if source is not None:
             return cls(source, scans)
         folder = Path(path) if Path(path).is_dir() else Path(path).parent
-        for parent in (folder, folder.absolute().parent):
+        files = [file for file in folder.rglob("*") if not among_drafts(file, folder)]
+        marked = {file for file in files if MASK_NAME.fullmatch(file.stem) or file.parent.name in MASK_FOLDERS}
+        for parent in () if marked else (folder, folder.absolute().parent):
             if found := [parent / name for name in MASK_FOLDERS if (parent / name).is_dir()]:
                 return cls(found[0], scans)
-            if parent is folder and any(MASK_NAME.fullmatch(file.stem) for file in folder.rglob("*")):
-                break
             if len(found := list(parent.glob("*coco*.json"))) == 1:
                 return cls(found[0])
-        return cls(
-            folder, frozenset(file.resolve() for file in folder.rglob("*") if not MASK_NAME.fullmatch(file.stem))
-        )
+        return cls(folder, frozenset(file.resolve() for file in files if file not in marked))
 
     def of_clip(self, clip: Clip, name: str, path: Path) -> Iterator[np.ndarray]:
         """Each frame's, for the clip of that name and file."""
@@ -81,18 +89,22 @@ class Masks:
         return (self.of(own, clip.frames.shape[1:], scan) for own in frame_names(name, len(clip.frames)))
 
     def of(self, name: str, shape: tuple[int, ...], scan: Path | None = None) -> np.ndarray:
-        """`scan` is the picture's own file, which tells apart masks of one stem in several folders."""
-        key = name if name in self._files or name in self._shapes or scan is None else scan.stem
-        if key in self._shapes:
-            with blame(self.source, f"the annotation of '{key}' is damaged"):
-                parts = {self.source: _drawn(*self._shapes[key])}
+        """`scan` is the picture's own file. Where scans share a stem, a mask's folder must match its scan's."""
+        shared = scan is not None and name != stem(scan)
+        if self._labels:
+            if self._labels[name].status == "rejected":
+                raise SigvoxError(f"{self.source}: the draft '{name}' was rejected: mend it in `sigvox seg review`")
+            parts = {self.source: self._labels.mask(name)}
+        elif name in self._shapes:
+            with blame(self.source, f"the annotation of '{name}' is damaged"):
+                parts = {self.source: _drawn(*self._shapes[name])}
         else:
-            files = self._files.get(key, [])
-            if len({file.parent for file in files}) > 1:
-                files = [file for file in files if scan and file.parent.name == scan.parent.name]
+            files = self._files.get(name, [])
+            if (shared and not files) or len({file.parent for file in files}) > 1:
+                files = [file for file in self._files.get(stem(scan), []) if _home(file) == _home(scan)] if scan else []
             parts = {file: load_mask(file) for file in files}
         if not parts:
-            raise SigvoxError(f"{self.source}: has no mask for '{name}': add {name}_mask.png, all black if it is empty")
+            raise SigvoxError(f"{self.source}: has no mask for '{name}': it must be {name}_mask.png, even if all black")
         for file, mask in parts.items():
             if mask.shape != shape:
                 sizes = (f"{width} x {height}" for height, width in (mask.shape, shape))
@@ -100,6 +112,12 @@ class Masks:
                     f"{file}: the mask is {next(sizes)} pixels, but the picture '{name}' is {next(sizes)}"
                 )
         return np.any(list(parts.values()), 0)
+
+
+def _home(file: Path) -> str:
+    """The name of a file's folder, or of the one above if that only says what it holds."""
+    folder = file.absolute().parent
+    return folder.parent.name if folder.name.lower() in (*MASK_FOLDERS, "images", "image") else folder.name
 
 
 def _coco(path: Path) -> dict[str, tuple[tuple[int, int], list[Any]]]:
