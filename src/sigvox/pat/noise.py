@@ -37,7 +37,7 @@ def noise_level(geometry: Geometry, traces: np.ndarray) -> np.ndarray:
 
     # A piece of white noise has a power that is close to gamma-distributed, with this shape.
     shape = 0.5 / np.sum((basis.T @ basis) ** 2)
-    travelled = speed * geometry.times_s[: count - length + 1 : step]
+    travelled = geometry.travelled_m[: count - length + 1 : step]
     near, far = geometry.ranges_m[..., None]
     margin = 2 * length * speed * geometry.step_s
     early, late = travelled < 0.95 * near - 2 * margin, travelled > 1.05 * far + margin

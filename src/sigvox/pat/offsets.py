@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from sigvox.core.arrays import Array, namespace
-from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.waves.geometry import Geometry
 
@@ -38,7 +37,7 @@ def without_drift(recording: Recording) -> Recording:
 
 def without_spike(traces: Array, geometry: Geometry) -> Array:
     """Samples from long before the grid can be heard take the level of those that follow them."""
-    near_m, travelled = geometry.ranges_m.min(), geometry.times_s * medium.nominal(geometry.speed)
+    near_m, travelled = geometry.ranges_m.min(), geometry.travelled_m
     start, stop = np.searchsorted(travelled, [_SPIKE_SHARE * near_m, 2 * _SPIKE_SHARE * near_m]).tolist()
     if near_m < _SPIKE_PX * geometry.pitch_m or not 0 < start < stop:
         return traces

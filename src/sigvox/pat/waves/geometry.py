@@ -89,7 +89,7 @@ class Geometry:
         if not self.even and (self.solver or self.impulse_response is not None):
             raise SigvoxError("an impulse response and the k-space solver need evenly spaced times_s")
         near, far = self.ranges_m.min(), self.ranges_m.max()
-        first, last = times[[0, -1]] * medium.nominal(self.speed)
+        first, last = self.travelled_m[[0, -1]]
         if self.pitch_m > (last - first) / 2:
             raise SigvoxError(
                 f"the grid's pixels are {self.pitch_m * 1e3:.4g} mm, but the whole record covers "
@@ -129,6 +129,11 @@ class Geometry:
         return bool(np.ptp(np.diff(self.times_s)) < 0.02 * self.step_s)  # float32 times jitter by less
 
     @property
+    def travelled_m(self) -> np.ndarray:
+        """How far sound has gone at each sample."""
+        return self.times_s * medium.nominal(self.speed)
+
+    @property
     def pitch_m(self) -> float:
         """The coarser of the grid's spacings, which sets the finest wave that it holds in every direction."""
         return max(self.grid.spacing)
@@ -158,7 +163,7 @@ class Geometry:
 
     def audible(self, margin_px: float = 0) -> np.ndarray:
         """(sensors, time): true from the nearest pixel's wave to the farthest's."""
-        travelled, (near, far) = self.times_s * medium.nominal(self.speed), self.ranges_m[..., None]
+        travelled, (near, far) = self.travelled_m, self.ranges_m[..., None]
         return (travelled >= near - margin_px * self.pitch_m) & (travelled <= far + margin_px * self.pitch_m)
 
     def sensitivity(self, hz: np.ndarray) -> np.ndarray:

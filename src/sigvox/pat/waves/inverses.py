@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sigvox.core.arrays import Array, like
 from sigvox.core.errors import SigvoxError
-from sigvox.core.grid import Grid
 from sigvox.pat.waves.geometry import Geometry, smooth_map
 from sigvox.pat.waves.kernels.binning import FINE
 from sigvox.pat.waves.model import WaveModel
@@ -25,7 +24,7 @@ def backproject(model: WaveModel, traces: Array) -> Array:
     if not isinstance(engine, Rings):
         raise SigvoxError("back-projection needs straight rays: with a sound-speed map, use time reversal")
 
-    tilts, gain = _weights(model.grid, model.geometry.plane_m.tobytes())
+    tilts, gain = _weights(model.geometry)
 
     def operator(values: Array, threads: int | None = None) -> Array:
         profiles = engine.profiles(values, "backprojection", threads)
@@ -35,9 +34,9 @@ def backproject(model: WaveModel, traces: Array) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _weights(grid: Grid, sensors: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """Each sensor's tilts, from the bytes of their (z, x), and each pixel's gain."""
-    plane_m = np.frombuffer(sensors).reshape(-1, 2)
+def _weights(geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
+    """Each sensor's tilts, and each pixel's gain."""
+    grid, plane_m = geometry.grid, geometry.plane_m
     places = (plane_m - np.mean(grid.spans, 1)) / max(grid.spacing) @ [1j, 1]
     stretches = _stretches(places)
     # The cross product of a stretch with the way to a pixel is linear in that pixel's place.

@@ -37,11 +37,11 @@ class Rings:
     """
 
     def __init__(self, geometry: Geometry, spare: float = 0.0) -> None:
-        self.geometry, speed, pitch = geometry, geometry.speed, geometry.pitch_m
+        self.geometry, pitch = geometry, geometry.pitch_m
         self._scale = FINE / pitch
         near, far = np.array([geometry.ranges_m.min(), geometry.ranges_m.max()]) / pitch * sorted([1, 1 + self.slowing])
         near, far = near / (1 + spare), far * (1 + spare)
-        travelled = geometry.times_s * medium.nominal(speed) / pitch
+        travelled = geometry.travelled_m / pitch
         margin = green.RINGING_PX + _response_reach(geometry) * np.diff(travelled).max()
         self.first = math.floor(FINE * near) - len(SMOOTHING)
         self.bins = max(math.ceil((FINE * min(far, travelled[-1] + margin) - self.first) / THINNING), 0) + 2
