@@ -1,8 +1,11 @@
 import os
+import shlex
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
+
+from sigvox.cli.main import main
 
 
 @pytest.fixture(scope="session")
@@ -49,3 +52,10 @@ def photoacoustic(scans):
 def outlined(scans):
     """The folder of B-mode pictures and their masks, which are not part of the repository."""
     return scans.parent / "seg"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder: returns the exit code, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Grid", "Image", "SigvoxError"]
 
 _HOMES = {"Grid": "core.grid", "Image": "core.image", "SigvoxError": "core.errors"}
-_FIELDS = ("us", "pat", "mri", "seg")
+_FIELDS = ("us", "pat", "mri", "seg", "robot", "batch")
 
 
 def __getattr__(name: str) -> Any:

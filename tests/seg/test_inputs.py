@@ -156,3 +156,22 @@ def test_faults_are_named(screenshot, tmp_path):
         Masks(tmp_path).of("a", mask.shape)
     with pytest.raises(SigvoxError, match="has no mask for 'b'"):
         Masks(tmp_path).of("b", mask.shape)
+
+
+@pytest.mark.parametrize("size", [1, 3, (1, 12), (3, 14), 21])
+def test_the_window_filters_are_scipys(size):
+    from scipy import ndimage
+
+    from sigvox.seg import windows
+
+    values = np.random.default_rng(0).integers(256, size=(37, 50), dtype=np.uint8)
+    assert (windows.largest(values, size) == ndimage.maximum_filter(values, size)).all()
+    assert (windows.smallest(values, size) == ndimage.minimum_filter(values, size)).all()
+    assert (windows.median3(values) == ndimage.median_filter(values, 3)).all()
+    assert windows.share(values > 99, 7) == pytest.approx(ndimage.uniform_filter(1.0 * (values > 99), 7), abs=1e-6)
+
+
+def test_speckle_that_clips_at_white_is_not_taken_for_lettering(tmp_path):
+    speckle = np.random.default_rng(0).rayleigh(0.8, (480, 600)) * np.linspace(200, 40, 480)[:, None]
+    Image.fromarray(picture := speckle.clip(0, 255).astype(np.uint8)).save(tmp_path / "a.png")
+    assert (seg.load(tmp_path / "a.png").frames[0] == picture).mean() > 0.99

@@ -5,7 +5,10 @@ import json
 import math
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +26,32 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON, in SI un
 Seed = Annotated[int, Option(min=0, help="Seed of all randomness.")]
 Device = Annotated[str, Option(help="cpu, or with PyTorch: cuda, cuda:N or mps.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads.  [default: all cores]")]
+Workers = Annotated[int | None, Option(min=1, help="Local processes to work in, which share the cores.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster, whose workers must see the same files.")
+]
+RESULT: ContextVar[list[Any] | None] = ContextVar("result", default=None)
+"""Within a batch, a command's result goes into this list, and is not printed."""
+
+
+@dataclass(frozen=True)
+class Fanning:
+    """How a study shares out its jobs."""
+
+    workers: Workers = None
+    scheduler: Scheduler = None
+    threads: Threads = None
+
+    @contextmanager
+    def options(self) -> Iterator[dict[str, Any]]:
+        """The `executor` and `threads` to pass on. Without workers or a cluster, all is done in this process."""
+        from sigvox.core.executors import executor_for
+
+        if self.workers is None and self.scheduler is None:
+            yield {"threads": self.threads}
+            return
+        with executor_for(self.workers, self.scheduler, self.threads) as executor:
+            yield {"executor": executor, "threads": self.threads or (1 if self.scheduler else None)}
 
 
 def group(summary: str) -> typer.Typer:
@@ -95,7 +124,10 @@ def bundled(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def report(as_json: bool, result: Mapping[str, Any], text: str) -> None:
-    print(json.dumps(_plain(result), indent=2) if as_json else text)
+    if (results := RESULT.get()) is not None:
+        results.append(_plain(result))
+    else:
+        print(json.dumps(_plain(result), indent=2) if as_json else text)
 
 
 def aligned(rows: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """The `sigvox` command. Each command imports the library only when it runs, so that help is instant."""
 
 import logging
+import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sigvox.cli import mri, pat, pat_options, seg, us
+from sigvox.cli import batch, mri, pat, pat_options, robot, seg, us
 from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
 from sigvox.cli.us_options import Scan
 from sigvox.core.errors import SigvoxError
@@ -21,12 +22,14 @@ app.add_typer(us.app, name="us")
 app.add_typer(pat.app, name="pat")
 app.add_typer(mri.app, name="mri")
 app.add_typer(seg.app, name="seg")
-_DEMOS = ("us", "pat", "mri")
+app.add_typer(robot.app, name="robot")
+app.command()(batch.batch)
+_DEMOS = ("us", "pat", "mri", "seg", "robot")
 
 
 @app.command()
 def demo(
-    field: Annotated[str, Argument(help="The field to show: us, pat or mri.")] = "us",
+    field: Annotated[str, Argument(help="The field to show: us, pat, mri, seg or robot.")] = "us",
     folder: Annotated[Path, output("The folder for report.html.")] = Path("demo"),
     seed: Seed = 0,
     threads: Threads = None,
@@ -115,6 +118,8 @@ def main(arguments: list[str] | None = None) -> int:
     log, handler = logging.getLogger("sigvox"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    if arguments is None:  # a scheduler's or `timeout`'s kill then tidies up as Ctrl-C does
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return app(arguments, prog_name="sigvox", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import Device, Json, Seed, Threads, aligned, bundled, command_line, group, output, report
+from sigvox.cli.common import (
+    Device,
+    Fanning,
+    Json,
+    Seed,
+    Threads,
+    aligned,
+    bundled,
+    command_line,
+    group,
+    output,
+    report,
+)
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import check_output, check_suffix
 from sigvox.core.progress import bar
@@ -243,13 +255,15 @@ def train(
 
 
 @app.command()
+@bundled
 def study(
+    *,
     path: Annotated[Path, output("The page: .html.")],
     subjects: Annotated[int, Option(help="Simulated, and unseen in training.")] = 30,
     anatomy: Head = None,
     preset: Preset = None,
     seed: Seed = 0,
-    threads: Threads = None,
+    fanning: Fanning,
     as_json: Json = False,
 ) -> None:
     """Repeat the automatic rank paper's experiments on simulated subjects."""
@@ -258,6 +272,6 @@ def study(
 
     check_suffix(path, [".html"])
     head, model = mri.Anatomy.load(anatomy) if anatomy else None, mri.RankModel.load(preset)
-    with bar("Studying") as progress:
-        tables = run_study(path, head, subjects=subjects, model=model, seed=seed, threads=threads, progress=progress)
+    with bar("Studying") as progress, fanning.options() as options:
+        tables = run_study(path, head, subjects=subjects, model=model, seed=seed, progress=progress, **options)
     report(as_json, {"output": path, **tables}, f"Wrote {path}.")

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from sigvox.cli.common import (
     MM,
     Device,
+    Fanning,
     Json,
     Seed,
     Threads,
@@ -242,14 +243,16 @@ def train(
 
 
 @app.command()
+@bundled
 def study(
+    *,
     folder: Annotated[Path, output("The folder for report.html, results.json and the work so far.")],
     protocol: Annotated[Path | None, Option(help="Sizes, hypotheses and thresholds.  [default: the published]")] = None,
     networks: Annotated[int | None, Option(help="For each training condition.  [default: 5]")] = None,
     steps: Annotated[int | None, Option(help="For each unrolled network.  [default: 1000]")] = None,
     images: Annotated[int | None, Option(help="Test images of each family.  [default: 400]")] = None,
     seed: Seed = 0,
-    threads: Threads = None,
+    fanning: Fanning,
     as_json: Json = False,
 ) -> None:
     """Repeat the published sparse-view study. It takes hours, and after a kill the same command resumes."""
@@ -257,8 +260,8 @@ def study(
 
     sizes = {"networks": networks, "steps": steps, "test_images": images}
     fixed = pat.Protocol.load(protocol, **{key: value for key, value in sizes.items() if value is not None})
-    with bar("Studying") as progress:
-        results = pat.run_study(folder, fixed, seed=seed, threads=threads, progress=progress)
+    with bar("Studying") as progress, fanning.options() as options:
+        results = pat.run_study(folder, fixed, seed=seed, progress=progress, **options)
     verdicts = [row["holds"] for row in results["verdicts"] if row["holds"] is not None]
     text = f"Wrote {folder / 'report.html'}: {sum(verdicts)} of {len(verdicts)} verdicts hold."
     report(as_json, {"output": folder, **results}, text)

@@ -31,10 +31,21 @@ class lazy(Generic[T]):
 
 
 def thread_count(threads: int | None = None) -> int:
-    """The number asked for, or else the cores that this process may use."""
+    """The number asked for, or else the cores that this process may use, up to `OMP_NUM_THREADS`."""
     if threads is not None:
         return int(check_range("threads", threads, 1, 1024))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(allowed) or cores) if allowed.isdecimal() else cores
+
+
+@lru_cache(maxsize=1)
+def use_cores(count: int) -> None:
+    """Keep a worker process to this many threads: ours, BLAS's and PyTorch's, loaded already or not."""
+    from threadpoolctl import threadpool_limits
+
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(count)))
+    threadpool_limits(count)
 
 
 def thread_pool(threads: int | None = None) -> Executor:

@@ -21,6 +21,20 @@ def shipped(name: str) -> Path:
     return Path(str(files("sigvox") / "presets" / name))
 
 
+def named(name: str, folder: str | None = None) -> Path:
+    """The shipped preset that a user calls by this name, unless the name could also mean one of their own."""
+    if Path(name, CARD).exists():
+        raise SigvoxError(f"'{name}' is both a shipped preset and a folder here: write ./{name}, or rename the folder")
+    return shipped(folder or name)
+
+
+def check_free(folder: PathLike) -> None:
+    if Path(folder, CARD).exists():
+        raise SigvoxError(
+            f"{folder}: holds a finished preset, which would be lost: choose another folder, or delete it"
+        )
+
+
 def save(
     folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray], graph: bytes = b""
 ) -> None:

@@ -33,8 +33,8 @@ class Task(Protocol):
     def loss(self, step: int) -> Tensor:
         """The loss on a batch that depends on nothing but the step, so that a resumed run is the same run."""
 
-    def held_out_loss(self) -> float:
-        """The loss on data that no batch holds."""
+    def held_out_loss(self) -> float | None:
+        """The loss on data that no batch holds, if the task follows one."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def fit(
     task: Task,
     schedule: Schedule,
     *,
+    buffers: Sequence[Tensor] = (),
     checkpoint: Path | None = None,
     identity: Mapping[str, Any] | None = None,
     orthogonal: bool = False,
@@ -89,24 +90,31 @@ def fit(
 ) -> History:
     """Train the parameters in place. The last step's weights are the result, so held-out data chooses nothing.
 
-    The state goes to `checkpoint` every few seconds. A run that finds one carries on from it, provided that its
-    schedule and `identity` (the data and settings, as JSON) are the same. The caller deletes it when all is saved.
+    The state goes to `checkpoint` every few seconds, or less often for a large network. A run that finds one carries
+    on from it, provided that its schedule and `identity` (the data and settings, as JSON) are the same. The caller
+    deletes it when all is saved.
 
+    buffers: what else training changes, such as running means. They are stored and restored with the parameters.
     orthogonal: scale each gradient to a norm of one, and move convolution weights along the orthogonal factor of their
-        momentum (Muon; Jordan et al., 2024). The unrolled network learns far faster so.
+        momentum (Muon; Jordan et al., 2024). Small networks learn far faster so.
     """
-    optimiser, history = torch.optim.Adam(parameters, schedule.learning_rate), History()
+    optimiser, history = torch.optim.Adam(parameters, schedule.learning_rate, fused=True), History()
     run = json.dumps({"schedule": asdict(schedule), **(identity or {})}, sort_keys=True)
     if checkpoint and checkpoint.exists():
-        history = _restore(checkpoint, run, parameters, optimiser)
+        history = _restore(checkpoint, run, parameters, buffers, optimiser)
         logging.getLogger("sigvox").info("Resuming at step %d of %d.", len(history.losses), schedule.steps)
         progress(len(history.losses) / schedule.steps)
-    saved = time.monotonic()
-    start, every = saved - history.seconds, math.ceil(schedule.steps / _VALIDATIONS)
+    due = time.monotonic() + _CHECKPOINT_EVERY_S
+    start, every = time.monotonic() - history.seconds, math.ceil(schedule.steps / _VALIDATIONS)
+
+    @torch.no_grad()
+    def validate(step: int) -> None:
+        if (loss := task.held_out_loss()) is not None:
+            history.held_out.append((step, loss))
+
     for step in range(len(history.losses), schedule.steps):
         if step % every == 0:
-            with torch.no_grad():
-                history.held_out.append((step, task.held_out_loss()))
+            validate(step)
         optimiser.param_groups[0]["lr"] = schedule.rate(step)
         optimiser.zero_grad()
         loss = task.loss(step)
@@ -122,11 +130,10 @@ def fit(
             optimiser.step()
         progress(1 / schedule.steps)
         history.seconds = (now := time.monotonic()) - start
-        if checkpoint and now - saved > _CHECKPOINT_EVERY_S:
-            _store(checkpoint, run, parameters, optimiser, history)
-            saved = now
-    with torch.no_grad():
-        history.held_out.append((schedule.steps, task.held_out_loss()))
+        if checkpoint and now > due:
+            _store(checkpoint, run, parameters, buffers, optimiser, history)
+            due = now + _CHECKPOINT_EVERY_S * (1 + sum(map(torch.numel, parameters)) / 1e6)
+    validate(schedule.steps)
     return history
 
 
@@ -134,16 +141,39 @@ def fit(
 def _orthogonal_step(parameters: Sequence[Tensor], optimiser: torch.optim.Adam, rate: float) -> None:
     """Adam keeps every momentum and moves the other parameters. Its step on the convolutions is replaced."""
     torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-    before = {weight: weight.clone() for weight in parameters if weight.ndim == 4 and weight.shape[-1] > 1}
+    before = {weight: weight.clone() for weight in parameters if _is_matrix(weight)}
     optimiser.step()
     for weight, start in before.items():
         momentum = (0.9 * optimiser.state[weight]["exp_avg"] + 0.1 * weight.grad).flatten(1)  # type: ignore[operator]
-        left, _, right = torch.linalg.svd(momentum.cpu(), full_matrices=False)
-        weight.copy_(start - rate * 0.2 * max(momentum.shape) ** 0.5 * (left @ right).to(weight).view(weight.shape))
+        step = _orthogonalised(momentum).reshape(weight.shape)
+        weight.copy_(start - rate * 0.2 * max(momentum.shape) ** 0.5 * step)
 
 
-def _store(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.optim.Adam, history: History) -> None:
-    tensors = {}
+def _is_matrix(weight: Tensor) -> bool:
+    """Larger layers are left to Adam, as their orthogonal factor would cost more than their gradient."""
+    return weight.ndim == 4 and min(weight.shape[:2]) > 1 and weight.numel() <= 2**18
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """The matrix with every singular value near one, by five Newton-Schulz steps."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
+
+
+def _store(
+    path: Path,
+    run: str,
+    parameters: Sequence[Tensor],
+    buffers: Sequence[Tensor],
+    optimiser: torch.optim.Adam,
+    history: History,
+) -> None:
+    tensors = {f"buffer.{index}": buffer.contiguous() for index, buffer in enumerate(buffers)}
     for index, parameter in enumerate(parameters):
         tensors[f"{index}"] = parameter.detach().contiguous()
         tensors |= {f"{index}.{name}": optimiser.state[parameter][name].contiguous() for name in _MOMENTS}
@@ -152,7 +182,9 @@ def _store(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.
         save_file(tensors, scratch, notes)
 
 
-def _restore(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torch.optim.Adam) -> History:
+def _restore(
+    path: Path, run: str, parameters: Sequence[Tensor], buffers: Sequence[Tensor], optimiser: torch.optim.Adam
+) -> History:
     try:
         with safe_open(path, "pt") as file:
             notes = file.metadata()
@@ -161,10 +193,15 @@ def _restore(path: Path, run: str, parameters: Sequence[Tensor], optimiser: torc
                     f"{path}: is from a run with other data or settings: repeat that command to finish it, delete "
                     "this file, or choose another folder"
                 )
+            for index, buffer in enumerate(buffers):
+                buffer.copy_(file.get_tensor(f"buffer.{index}"))
             state = {}
             for index, parameter in enumerate(parameters):
                 parameter.data.copy_(file.get_tensor(f"{index}"))
-                state[index] = {name: file.get_tensor(f"{index}.{name}").clone() for name in _MOMENTS}
+                step, *moments = (file.get_tensor(f"{index}.{name}") for name in _MOMENTS)
+                # The fused step walks memory in order, so the moments must be laid out as their parameter is.
+                laid_out = [step.clone(), *(torch.empty_like(parameter).copy_(moment) for moment in moments)]
+                state[index] = dict(zip(_MOMENTS, laid_out, strict=True))
     except (SafetensorError, KeyError, TypeError) as error:
         raise SigvoxError(f"{path}: the checkpoint is damaged: delete it to start again") from error
     optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

@@ -15,7 +15,8 @@ def training_sections(
     """A preset's scores, with what they mean, then its loss curve and settings."""
     figure, (axes,) = figures.panels(1, 2.0, height=3.6)
     axes.semilogy(np.arange(len(losses)) + 1, losses, linewidth=0.6, label="training batch")
-    axes.semilogy(*np.transpose(held_out), "o-", markersize=3, label="held out")
+    if held_out:
+        axes.semilogy(*np.transpose(held_out), "o-", markersize=3, label="held out")
     axes.set(xlabel="step", ylabel=f"loss ({unit})")
     axes.legend()
 

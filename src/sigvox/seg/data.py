@@ -22,13 +22,14 @@ class Clip:
     frames: (frames, z, x) grey levels as uint8, in an array or `Frames`.
     pixel_m: a pixel's (z, x) size, or None where no trustworthy one is known.
     patient: equal for one patient's files within this process, and meaningless outside it. None if unknown.
-    notes: how the file was read.
+    notes: how the file was read. panes: the (z, x) slices of each view, where a screen shows several side by side.
     """
 
     frames: Any
     pixel_m: PixelSize | None = None
     patient: str | None = None
     notes: tuple[str, ...] = ()
+    panes: tuple[tuple[slice, slice], ...] = ()
 
     def __post_init__(self) -> None:
         frames = self.frames if isinstance(self.frames, Frames) else np.asarray(self.frames)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, raise_together
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
 from sigvox.core.progress import Advance, quiet
@@ -71,11 +71,7 @@ def draft(
             continue
         if not picture.any():
             logging.getLogger("sigvox").warning("%s: no scan was found in the picture, so it is blank.", path)
-    if faults:
-        more = f" ({len(faults) - 1} more files have faults)" * (len(faults) > 1)
-        for fault in faults[1:]:
-            logging.getLogger("sigvox").warning("%s", fault)
-        raise SigvoxError(faults[0] + more + (". The rest are drafted" if len(faults) < len(scans) else ""))
+    raise_together(faults, len(scans))
     return labels
 
 
@@ -84,6 +80,14 @@ def _name_for(picture: np.ndarray, usual: str, labels: Labels) -> str:
     taken = {name.casefold(): name for name in labels.current()}
     names = chain([usual], (f"{usual}-{number}" for number in count(2)))
     while known := taken.get((name := next(names)).casefold()):
-        if np.array_equal(labels.picture(known), picture):
+        if _same(labels.picture(known), picture):
             return known
     return name
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Equal, but for a little of what was blanked."""
+    if first.shape != second.shape:
+        return False
+    differing = first != second
+    return not (differing & (first > 0) & (second > 0)).any() and differing.sum() <= 0.05 * np.count_nonzero(first)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from sigvox.core import bootstrap
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.progress import Advance, quiet
-from sigvox.seg.formats.loading import frame_names, load, scans_in
+from sigvox.seg.formats.loading import frame_names, kind_of, load, scans_in
 from sigvox.seg.formats.masks import Masks
-from sigvox.seg.measures import dice, surface_distances
+from sigvox.seg.measures import dice, measure, surface_distances
+from sigvox.seg.segmenter import Segmenter
+from sigvox.seg.splits import Row, Table
 
 
 @dataclass(frozen=True)
@@ -32,36 +34,64 @@ class Score:
     calibrated: bool
     present: bool
     drawn: bool
+    circumference_error: float = math.nan
+
+
+def score(name: str, kind: str, group: str, mask: np.ndarray, truth: np.ndarray, pixel_m: Any = None) -> Score:
+    facts = bool(pixel_m), bool(truth.any()), bool(mask.any())
+    ours, true = (measure(values, pixel_m).circumference for values in (mask, truth))
+    distances = surface_distances(mask, truth, pixel_m)
+    return Score(name, kind, group, dice(mask, truth), *distances, *facts, ours - true if all(facts[1:]) else math.nan)
 
 
 def evaluate(
     source: PathLike,
-    predicted: PathLike,
+    predicted: Segmenter | PathLike,
     truth: PathLike | None = None,
     *,
+    table: PathLike | None = None,
     pixel_m: Any = None,
     progress: Advance = quiet,
 ) -> list[Score]:
     """Score each frame of the scans at `source`. A frame's class is the folder that it is in, within the source.
 
     predicted, truth: folders of masks, or COCO files. The true ones are looked for beside the scans if not given.
+        A `Segmenter` draws its own.
+    table: a `splits.Table`, for groups and pixel sizes. If it has a split, only its held-out scans are scored.
     """
-    scans, scores = scans_in(source), []
+    scans, scores, rows = scans_in(source), [], Table(table) if table else None
     groups: dict[object, str] = {}
     own = frozenset(path.resolve() for path in scans.values())
-    sources = Masks(predicted, own), Masks.find(truth, source, own)
-    if sources[0].source.resolve() == sources[1].source.resolve():
+    ours, theirs = (
+        predicted if isinstance(predicted, Segmenter) else Masks(predicted, own),
+        Masks.find(truth, source, own),
+    )
+    if isinstance(ours, Masks) and ours.source.resolve() == theirs.source.resolve():
         raise SigvoxError(f"{predicted}: would be scored against itself: give the true masks with --masks")
     for name, path in scans.items():
-        clip = load(path, pixel_m=pixel_m, blank=False)
-        kind = "/".join(path.relative_to(source).parts[:-1]) if Path(source).is_dir() else ""
-        group, pairs = groups.setdefault(clip.patient or path, name), (m.of_clip(clip, name, path) for m in sources)
-        for frame, ours, true in zip(frame_names(name, len(clip.frames)), *pairs, strict=True):
-            distances = surface_distances(ours, true, clip.pixel_m)
-            facts = bool(clip.pixel_m), bool(true.any()), bool(ours.any())
-            scores.append(Score(frame, kind, group, dice(ours, true), *distances, *facts))
+        row = rows.row(name, path) if rows else Row()
+        if row.held_out is not False:
+            clip = load(path, pixel_m=pixel_m or row.pixel_m, blank=isinstance(ours, Segmenter))
+            group = groups.setdefault(row.group or clip.patient or path, name)
+            pairs = (masks.of_clip(clip, name, path) for masks in (ours, theirs))
+            for frame, mask, true in zip(frame_names(name, len(clip.frames)), *pairs, strict=True):
+                scores.append(score(frame, kind_of(path, source), group, mask, true, clip.pixel_m))
         progress(1 / len(scans))
+    if not scores:
+        raise SigvoxError(f"{table}: marks none of these scans as test, so there is nothing to score")
     return scores
+
+
+def in_words(figures: Mapping[str, Any]) -> str:
+    """One class of `summarise`, as a line of text."""
+    scale, unit = (1e3, "mm") if figures["distance_unit"] == "m" else (1, "px")
+    parts = [f"{figures['frames']} frames", f"Dice {figures['dice']:.3f}"]
+    parts[-1] += " [{:.3f}, {:.3f}]".format(*figures["dice_interval"]) if figures["dice_interval"] else ""
+    if figures["distance_unit"]:
+        mean, far, around = (figures[key] * scale for key in ("mean_distance", "distance_95", "circumference_error"))
+        parts.append(f"distance {mean:.2f} {unit} (95%: {far:.2f}), circumference off by {around:.2f} {unit}")
+    shares = (key for key in ("false_alarms", "misses") if figures[key] is not None)
+    return ", ".join([*parts, *(f"{key.replace('_', ' ')} {figures[key]:.0%}" for key in shares)])
 
 
 def summarise(scores: Sequence[Score]) -> dict[str, dict[str, Any]]:
@@ -75,10 +105,7 @@ def summarise(scores: Sequence[Score]) -> dict[str, dict[str, Any]]:
 
 
 def _figures(scores: Sequence[Score]) -> dict[str, Any]:
-    # A clip's frames are alike, so the interval draws whole groups.
-    groups = np.unique([score.group for score in scores], return_inverse=True)[1]
-    sums, counts = np.bincount(groups, [score.dice for score in scores]), np.bincount(groups)
-    draws = bootstrap.resamples(len(counts))
+    values = [score.dice for score in scores]
     both, units = [score for score in scores if score.present and score.drawn], {score.calibrated for score in scores}
     measurable = both and len(units) == 1
 
@@ -87,10 +114,11 @@ def _figures(scores: Sequence[Score]) -> dict[str, Any]:
 
     return {
         "frames": len(scores),
-        "dice": float(sums.sum() / counts.sum()),
-        "dice_interval": bootstrap.interval(sums[draws].sum(1) / counts[draws].sum(1)) if len(counts) > 1 else None,
+        "dice": float(np.mean(values)),
+        "dice_interval": bootstrap.of_mean(values, [score.group for score in scores]),
         "mean_distance": share([score.mean_distance for score in both]) if measurable else None,
         "distance_95": share([score.distance_95 for score in both]) if measurable else None,
+        "circumference_error": share([abs(score.circumference_error) for score in both]) if measurable else None,
         "distance_unit": ("m" if True in units else "px") if measurable else None,
         "false_alarms": share([score.drawn for score in scores if not score.present]),
         "misses": share([not score.drawn for score in scores if score.present]),

@@ -13,7 +13,7 @@ from sigvox.seg.data import checked_pixel
 
 @dataclass(frozen=True)
 class Shape:
-    """width, height: of the bounding box. circumference: of the ellipse with the mask's moments."""
+    """width, height: of the bounding box. circumference: of the ellipse with the moments of the largest part."""
 
     area: float
     width: float
@@ -23,12 +23,16 @@ class Shape:
 
 
 def measure(mask: np.ndarray, pixel_m: Any = None) -> Shape:
+    from scipy.ndimage import label
+
     sizes, places = checked_pixel(pixel_m), np.argwhere(mask)
     steps, unit = np.array(sizes or (1.0, 1.0)), "m" if sizes else "px"
     if not len(places):
         return Shape(0.0, 0.0, 0.0, 0.0, unit)
     height, width = (np.ptp(places, axis=0) + 1) * steps
-    minor, major = 2 * np.sqrt(np.linalg.eigvalsh(np.cov((places * steps).T, bias=True) + np.diag(steps**2) / 12))
+    parts = label(mask, np.ones((3, 3)))[0][tuple(places.T)]
+    largest = places[parts == np.bincount(parts).argmax()]
+    minor, major = 2 * np.sqrt(np.linalg.eigvalsh(np.cov((largest * steps).T, bias=True) + np.diag(steps**2) / 12))
     flat = 3 * ((major - minor) / (major + minor)) ** 2
     around = math.pi * (major + minor) * (1 + flat / (10 + math.sqrt(4 - flat)))  # Ramanujan's second formula
     return Shape(float(len(places) * steps.prod()), float(width), float(height), float(around), unit)

@@ -16,6 +16,7 @@ from sigvox.core.limits import check_range
 from sigvox.seg.data import checked_pixel
 from sigvox.seg.formats.loading import load, scans_in
 from sigvox.seg.formats.masks import Masks
+from sigvox.seg.segmenter import Segmenter
 
 _FULLEST = 0.9
 
@@ -28,42 +29,50 @@ class Volume:
 
 def volume_of(
     sources: Sequence[PathLike],
-    masks: PathLike | None = None,
+    masks: Segmenter | PathLike | None = None,
     *,
     pixel_m: Any = None,
     step_m: float | None = None,
     step_rad: float | None = None,
 ) -> Volume:
-    """From scans and their masks: with a step, all their frames as one sweep; without, two views.
+    """From scans and their masks, or a model: with a step, all their frames as one sweep; without, two views.
 
-    A view that is a clip counts by its largest outline.
+    A view that is a clip counts by its largest outline. A DICOM with two panes is two views.
     """
     clips, seen = [], set()
     for source in sources:
         scans = scans_in(source)
-        found = Masks.find(masks, source, frozenset(path.resolve() for path in scans.values()))
+        own = frozenset(path.resolve() for path in scans.values())
+        found = masks if isinstance(masks, Segmenter) else Masks.find(masks, source, own)
         for name, path in scans.items():
             if path.resolve() in seen:
                 raise SigvoxError(f"{path}: is given twice")
             seen.add(path.resolve())
-            clip = load(path, pixel_m=pixel_m, blank=False)
+            clip = load(path, pixel_m=pixel_m, blank=isinstance(found, Segmenter))
             if clip.pixel_m is None:
                 cause = clip.notes[1] if len(clip.notes) > 1 else "it states none"
                 raise SigvoxError(f"{path}: a volume needs a pixel size, and {cause}: give --pixel-size")
             clips.append((clip, found.of_clip(clip, name, path)))
-    sizes = [clip.pixel_m for clip, _ in clips]
     if step_m is None and step_rad is None:
-        if len(clips) != 2:
-            raise SigvoxError(f"a volume needs two views, not {len(clips)}, or a sweep with its --step or --angle")
-        views = [max(frames, key=np.count_nonzero) for _, frames in clips]
+        views, sizes = [], []
+        for clip, frames in clips:
+            largest = max(frames, key=np.count_nonzero)
+            views += [largest[pane] for pane in clip.panes] or [largest]
+            sizes += [clip.pixel_m] * (len(clip.panes) or 1)
+        if len(views) != 2:
+            raise SigvoxError(f"a volume needs two views, not {len(views)}, or a sweep with its --step or --angle")
         return Volume(biplane_volume(views, sizes), "k x the sum over depth of width x length")
+    if any(clip.panes for clip, _ in clips):
+        raise SigvoxError("a screen with two panes is two views, not a sweep: leave out --step and --angle")
     if len(clips) > 1 and (
         (len(sources) > 1 and any(Path(s).is_dir() for s in sources)) or any(len(c.frames) > 1 for c, _ in clips)
     ):
         raise SigvoxError("a sweep is one clip, or one run of pictures")
     if len({(clip.pixel_m, clip.frames.shape[1:]) for clip, _ in clips}) > 1:
         raise SigvoxError("a sweep's frames must share one size and one pixel size")
-    volume = sweep_volume((mask for _, frames in clips for mask in frames), sizes[0], step_m=step_m, step_rad=step_rad)
+    volume = sweep_volume(
+        (mask for _, frames in clips for mask in frames), clips[0][0].pixel_m, step_m=step_m, step_rad=step_rad
+    )
     return Volume(volume, "step x the sum of the areas" if step_m else "angle x the sum of area x depth")
 
 

@@ -1,14 +1,14 @@
 """Running the study."""
 
-import json
 from concurrent.futures import Executor
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from sigvox.core import studies
 from sigvox.core.errors import SigvoxError, require
-from sigvox.core.files import PathLike, atomic
+from sigvox.core.files import PathLike
 from sigvox.core.progress import Advance, quiet
 from sigvox.pat.study.protocol import Protocol
 
@@ -41,7 +41,8 @@ def run_study(
     if unknown := set(protocol.hypotheses) - set(measures.MEASURES):
         raise SigvoxError(f"the study does not measure '{min(unknown)}': name hypotheses as the shipped protocol does")
     bench, design = Bench(protocol.design, seed, Path(folder).absolute()), protocol.design
-    header = _register(bench.folder, protocol, seed)
+    header = {"format_version": FORMAT_VERSION, "seed": seed, "design": asdict(design)}
+    studies.register(bench.folder, header | {"protocol": protocol.text})
     jobs, cells = list(product(CONDITIONS, range(design.networks))), plan(design)
     fan_out = executor.map if executor else map
     with using_threads(threads):
@@ -59,24 +60,8 @@ def run_study(
         for sensors in design.sensors
     ]
     results = header | {"verdicts": measures.verdicts(bench, protocol.hypotheses), "classification": classes}
-    with atomic(bench.folder / "results.json") as scratch:
-        scratch.write_text(json.dumps(results, indent=2) + "\n", "utf-8")
+    studies.write_json(bench.folder / "results.json", results)
     write(
         bench.folder / "report.html", "Sparse-view photoacoustics: the study", page.sections(bench, protocol, results)
     )
     return results
-
-
-def _register(folder: Path, protocol: Protocol, seed: int) -> dict[str, Any]:
-    """Fix the run, or check it against the one that the folder holds."""
-    header = {"format_version": FORMAT_VERSION, "seed": seed, "design": asdict(protocol.design)}
-    path, text = folder / "registered.json", json.dumps(header | {"protocol": protocol.text}, indent=2) + "\n"
-    if not path.exists():
-        with atomic(path) as scratch:
-            scratch.write_text(text, "utf-8")
-    elif path.read_text("utf-8", "replace") != text:
-        raise SigvoxError(
-            f"{folder}: holds a study with another protocol, size or seed, which stays fixed once it has begun: "
-            "repeat its command to finish it, or choose another folder"
-        )
-    return header

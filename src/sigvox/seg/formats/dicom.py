@@ -33,7 +33,9 @@ def read(path: Path) -> tuple[Clip, np.ndarray | None]:
         pixel_m, allowed, note = _calibration(file)
         who = str(file.get("PatientID") or file.get("StudyInstanceUID") or "")
         patient = hashlib.blake2b(who.encode(), key=_SALT, digest_size=8).hexdigest() if who else None
-        return Clip(_frames(pydicom, file), pixel_m, patient, ("DICOM", note)), allowed
+        return Clip(
+            _frames(pydicom, file), pixel_m, patient, ("DICOM", note), _panes(file) if allowed is not None else ()
+        ), allowed
 
 
 def _frames(pydicom: Any, file: Any) -> Frames:
@@ -51,14 +53,33 @@ def _frames(pydicom: Any, file: Any) -> Frames:
     return spool(map(grey, pydicom.pixels.iter_pixels(file)))
 
 
-def _calibration(file: Any) -> tuple[PixelSize | None, np.ndarray | None, str]:
-    """Programs that crop or shrink a picture often leave its regions as they were."""
-    regions = [
+def _regions(file: Any) -> list[Any]:
+    return [
         region
         for region in file.get("SequenceOfUltrasoundRegions") or ()
         if region.get("RegionSpatialFormat") == _TWO_D
         and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
     ]
+
+
+def _panes(file: Any) -> tuple[tuple[slice, slice], ...]:
+    """Two regions that do not overlap are two views. A colour box lies within its view."""
+    boxes = [
+        (
+            slice(r.RegionLocationMinY0, r.RegionLocationMaxY1 + 1),
+            slice(r.RegionLocationMinX0, r.RegionLocationMaxX1 + 1),
+        )
+        for r in _regions(file)
+    ]
+    apart = len(boxes) == 2 and any(
+        min(a.stop, b.stop) - max(a.start, b.start) <= 2 for a, b in zip(*boxes, strict=True)
+    )
+    return tuple(boxes) if apart else ()
+
+
+def _calibration(file: Any) -> tuple[PixelSize | None, np.ndarray | None, str]:
+    """Programs that crop or shrink a picture often leave its regions as they were."""
+    regions = _regions(file)
     if not regions:
         spacing = np.array(file.get("PixelSpacing") or [0, 0], float) * 1e-3
         if _plausible(spacing):

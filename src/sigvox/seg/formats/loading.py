@@ -21,7 +21,8 @@ from sigvox.seg.formats import dicom
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".gif")
 MASK_NAME = re.compile(r"(.*)_(?:mask|annotation)(?:_\d+)?", re.I | re.S)
 MASK_FOLDERS = ("masks", "mask")
-DRAFTS = "drafts.jsonl"
+DRAFTS, PREDICTED = "drafts.jsonl", ".predicted"
+"""Files that mark a folder as one that sigvox filled."""
 
 
 def load(path: PathLike, *, pixel_m: Any = None, blank: bool = True) -> Clip:
@@ -87,16 +88,11 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     if not path.is_dir():
         return {stem(path): path}
 
-    def is_scan(file: Path) -> bool:
-        parts = file.relative_to(path).parts
-        if any(part.startswith(".") or part.lower() in MASK_FOLDERS for part in parts) or not file.is_file():
-            return False
-        if among_drafts(file, path):
-            return False
-        known = file.suffix.lower() in (*pictures.SUFFIXES, *VIDEOS, ".dcm")
-        return not MASK_NAME.fullmatch(file.stem) and (known or dicom.recognises(file))
+    def is_wanted(file: Path) -> bool:
+        hidden = any(part.startswith(".") or part.lower() in MASK_FOLDERS for part in file.relative_to(path).parts)
+        return not hidden and not among_drafts(file, path) and file.is_file() and is_scan(file)
 
-    files = sorted(filter(is_scan, path.rglob("*")), key=lambda file: natural(str(file)))
+    files = sorted(filter(is_wanted, path.rglob("*")), key=lambda file: natural(str(file)))
     if not files:
         raise SigvoxError(f"{path}: holds no pictures, videos or DICOM files")
     for name in (
@@ -109,9 +105,21 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     raise SigvoxError(f"{path}: two of its files would get one name: rename one")
 
 
+def is_scan(file: Path) -> bool:
+    """Whether a file is of a kind that `load` opens, and is neither a mask nor an overlay."""
+    if MASK_NAME.fullmatch(file.stem) or (file.stem.endswith("_overlay") and (file.parent / PREDICTED).exists()):
+        return False
+    return file.suffix.lower() in (*pictures.SUFFIXES, *VIDEOS, ".dcm") or (file.is_file() and dicom.recognises(file))
+
+
+def kind_of(file: Path, source: PathLike) -> str:
+    """A scan's class is the folder that it is in, within the source."""
+    return "/".join(file.relative_to(source).parts[:-1]) if Path(source).is_dir() else ""
+
+
 def among_drafts(file: Path, top: Path) -> bool:
-    """Whether a file is in a folder of drafts below `top`. Such a folder counts only when it is named itself."""
-    return file.parent != top and (file.parent / DRAFTS).exists()
+    """Whether a file is among drafts or predictions below `top`. Such a folder counts only when it is named itself."""
+    return file.parent != top and any((file.parent / mark).exists() for mark in (DRAFTS, PREDICTED))
 
 
 def stem(file: Path) -> str:

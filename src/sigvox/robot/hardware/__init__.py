@@ -1,0 +1,1 @@
+"""A real arm and scanner, behind a guard. For phantoms, not people."""

@@ -1,0 +1,1 @@
+"""The state representation model, and the policy's training."""

@@ -1,0 +1,1 @@
+"""The simulated arm, phantom, camera and scanner."""

@@ -1,0 +1,1 @@
+"""The published comparison of encoders, starts and precisions."""
