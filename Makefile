@@ -7,7 +7,7 @@ demo: .venv/base
 	$(BIN)/sigvox demo -o demo
 
 test: .venv/dev
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check

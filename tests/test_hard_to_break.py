@@ -12,10 +12,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from PIL import Image
-
 from fuzzing import damage
 from helpers import echoes
+from PIL import Image
+
 from sigvox import mri, us
 from sigvox.cli.main import main
 from sigvox.seg.simulation import Organ
@@ -78,7 +78,8 @@ def test_paths_with_spaces_accents_and_brackets(inputs, field, run):
 @pytest.mark.parametrize("field", JOBS)
 def test_a_full_disk_keeps_the_old_output(inputs, field, run):
     name, line = JOBS[field]
-    assert run(line := line.format(inputs / name, "out"))[0] == 0
+    line = line.format(inputs / name, "out")
+    assert run(line)[0] == 0
     before = {path: path.read_bytes() for path in written("out")}
     err = (command := process(line, fsize=100)).communicate()[1]
     assert (command.returncode, "cannot be written" in err, "Traceback" in err) == (2, True, False), err
@@ -137,3 +138,13 @@ def test_a_files_name_stays_text_in_a_report(inputs, run):
     assert run(f"us compare '{name}' -o page.html -m das")[0] == 0
     assert "<img src=x" not in Path("page.html").read_text()
     assert run(f"us beamform '{name}' -o image.png")[0] == 0
+
+
+def test_a_kernel_cache_that_was_cut_short_is_made_again(tmp_path):
+    script = "from sigvox.core.jit import kernel\n@kernel\ndef one(x):\n    return x + 1\nprint(one(1))"
+    (tmp_path / "script.py").write_text(script)
+    for _ in range(2):
+        assert subprocess.check_output([sys.executable, tmp_path / "script.py"]).strip() == b"2"
+        (index,) = tmp_path.glob("__pycache__/*.nbi")
+        assert index.stat().st_size > 100
+        os.truncate(index, 100)

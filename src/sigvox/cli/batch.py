@@ -142,7 +142,9 @@ def batch(
         raise SigvoxError(f"--shard takes I/N, such as 0/8, not '{shard}'")
     options, used = _settled(command, options, target is not None)
     function = _Command(tuple(words), tuple(options), target is not None, (threads or 1) if scheduler else None)
-    settings = json.dumps([version("sigvox"), *words, *options, digest(file for path in used for file in companions(path))])
+    settings = json.dumps(
+        [version("sigvox"), *words, *options, digest(file for path in used for file in companions(path))]
+    )
     job = library.Job(function, f".{suffix.lstrip('.')}" if suffix else usual, settings)
     files = library.find(sources, _is_input(words[0], pattern))
     if not scheduler:

@@ -123,7 +123,7 @@ def recon(
         time.perf_counter(),
     )
     with bar("Reconstructing") as progress:
-        result = mri.reconstruct(data, chosen, progress=progress, **solving.options)
+        result = mri.reconstruct(data, chosen, lazy=True, progress=progress, **solving.options)
     seconds, ranks = time.perf_counter() - start, np.ravel(result.rank)
     mri.save_result(result, path, phase=phase, title=scan.file.name)
     how = f"{chosen.name.upper()} at rank {', '.join(map(str, ranks))}" if ranks.any() else "nothing to fill in"

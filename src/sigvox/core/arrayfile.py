@@ -68,7 +68,7 @@ def natural(name: str) -> list[Any]:
 class ArrayFile:
     """A file of named arrays. It holds no handle between calls, except inside `with file.held():`.
 
-    HDF5, v7.3 and .npy are read a slice at a time, .npz an array at a time, and v5 whole.
+    HDF5, v7.3, .npy and .npz are read a slice at a time, a compressed .npz an array at a time, and v5 whole.
     """
 
     def __init__(self, path: PathLike) -> None:

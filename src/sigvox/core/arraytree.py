@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ import numpy as np
 from sigvox.core.errors import SigvoxError
 from sigvox.core.mat5 import check_framing
 
-_FIRST_PLUGIN_FILTER = 256
+_FIRST_PLUGIN_FILTER, _HELD_BYTES = 256, 2**22
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _npy(path: Path) -> Group:
         return np.load(path, mmap_mode="r", allow_pickle=False)
 
     with path.open("rb") as stream:
-        shape, dtype = _npy_header(stream)
+        shape, _, dtype = _npy_header(stream)
     if not dtype.hasobject:
         mapped()  # fails now if the file is shorter than its header says
     return {"array": lambda: Entry(shape, dtype, _no_objects(dtype, lambda at: np.array(mapped()[at])))}
@@ -118,10 +119,25 @@ def _npz(path: Path) -> Group:
         with zipfile.ZipFile(path) as archive, archive.open(name) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)
 
+    @cache
+    def start_of(name: str) -> int:
+        """Where a member that is stored as it is begins, once its checksum has been found right."""
+        with zipfile.ZipFile(path) as archive, archive.open(name) as stream, path.open("rb") as raw:
+            while stream.read(2**22):
+                pass
+            raw.seek(archive.getinfo(name).header_offset + 26)
+            return raw.tell() + 4 + sum(struct.unpack("<HH", raw.read(4)))
+
     def member(name: str) -> Entry:
         with zipfile.ZipFile(path) as archive, archive.open(name) as stream:
-            shape, dtype = _npy_header(stream)
-        return Entry(shape, dtype, _no_objects(dtype, lambda at: whole(name)[at]))
+            (shape, fortran, dtype), skip, facts = _npy_header(stream), stream.tell(), archive.getinfo(name)
+
+        def mapped(at: Any) -> np.ndarray:
+            return np.array(np.memmap(path, dtype, "r", start_of(name) + skip, shape, "F" if fortran else "C")[at])
+
+        size = math.prod(shape) * dtype.itemsize
+        large = facts.compress_type == zipfile.ZIP_STORED and _HELD_BYTES < size <= facts.file_size - skip
+        return Entry(shape, dtype, _no_objects(dtype, mapped if large else lambda at: whole(name)[at]))
 
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.endswith(".npy")]
@@ -141,11 +157,10 @@ def _nested(flat: Mapping[str, Any]) -> Group:
     return leaves | {head: partial(_nested, members) for head, members in groups.items()}
 
 
-def _npy_header(stream: Any) -> tuple[tuple[int, ...], np.dtype]:
+def _npy_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(stream)
-    return shape, dtype
+    return read(stream)
 
 
 def _no_objects(dtype: np.dtype, fetch: Callable[[Any], Any]) -> Callable[[Any], Any]:

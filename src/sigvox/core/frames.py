@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -66,21 +67,37 @@ def framewise(function: Callable[[Any], Any], values: Any) -> Any:
     return values.map(function) if isinstance(values, Frames) else function(values)
 
 
+class Spool:
+    """Frames kept in a temporary file, so that memory does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(2**23)  # noqa: SIM115 (it lives as long as the frames)
+        self._count, self._lock = 0, Lock()
+        weakref.finalize(self, self._file.close)
+
+    def add(self, batch: np.ndarray) -> None:
+        self._file.write(np.ascontiguousarray(batch).data)
+        self._count, self._shape, self._dtype = self._count + len(batch), batch.shape[1:], batch.dtype
+
+    def frames(self, stack: tuple[int, ...] | None = None) -> Frames:
+        """stack: the shape to give their first axis."""
+        shape = (*(stack or (self._count,)), *self._shape)
+        size = math.prod(shape[1:]) * self._dtype.itemsize
+
+        def read(index: int) -> np.ndarray:
+            with self._lock:
+                self._file.seek(index * size)
+                return np.frombuffer(self._file.read(size), self._dtype).reshape(shape[1:])
+
+        return Frames(read, shape, self._dtype)
+
+
 def spool(batches: Iterable[np.ndarray]) -> Frames:
-    """Join batches of frames in a temporary file, so that memory does not grow with their number."""
-    file, count = tempfile.SpooledTemporaryFile(2**25), 0  # noqa: SIM115 (it lives as long as the frames)
+    """Join batches of frames in a `Spool`."""
+    joint = Spool()
     for batch in batches:
-        file.write(np.ascontiguousarray(batch).data)
-        count += len(batch)
-    shape, dtype, size = batch.shape[1:], batch.dtype, batch[0].nbytes
-
-    def read(index: int) -> np.ndarray:
-        file.seek(index * size)
-        return np.frombuffer(file.read(size), dtype).reshape(shape)
-
-    frames = Frames(read, (count, *shape), dtype)
-    weakref.finalize(read, file.close)
-    return frames
+        joint.add(batch)
+    return joint.frames()
 
 
 def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: Any) -> np.ndarray:

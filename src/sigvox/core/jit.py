@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -30,13 +31,18 @@ class _Cache(FunctionCache):
         return super()._index_key(signature, codegen), _digest(Path(self._py_func.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
+        try:
+            loaded = super().load_overload(signature, context)
+        except (pickle.UnpicklingError, EOFError):  # a crash or a full disk has cut a file short
+            loaded = None
+            with suppress(OSError):
+                self.flush()
         if loaded is None:
             _announce()
         return loaded
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk only costs the next run its head start
+        with suppress(OSError, pickle.UnpicklingError, EOFError):  # a full disk only costs the next run its head start
             super().save_overload(signature, compiled)
 
 

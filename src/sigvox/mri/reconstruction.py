@@ -12,6 +12,7 @@ from scipy import linalg
 
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.errors import SigvoxError
+from sigvox.core.frames import Spool
 from sigvox.core.limits import check_bytes, check_range
 from sigvox.core.parallel import one_blas_thread, thread_count, thread_pool
 from sigvox.core.progress import Advance, quiet
@@ -36,6 +37,7 @@ def reconstruct(
     coils: int = COILS,
     model: RankModel | None = None,
     seed: int = 0,
+    lazy: bool = False,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: Advance = quiet,
@@ -48,21 +50,31 @@ def reconstruct(
     coils: more coils than this are compressed for the solve. A rank counts the compressed matrix's columns.
     model: for the "auto" and "ard" ranks; the shipped one if absent.
     seed: picks the held-out samples. executor: runs the slices; threads, if absent.
+    lazy: keep a stack's k-space and sensitivities in temporary files, as `Frames`, so that memory hardly grows.
     """
     data = as_kspace(kspace, mask)
     alone = len(data) == 1 and executor is None
     job = Slices.plan(data, method, coils, model, seed, thread_count(threads) if alone else 1)
-    check_bytes(16 * np.prod(data.samples.shape, dtype=float), "the result", "reconstruct fewer slices at a time")
-    arrays: list[np.ndarray] = []
+    if not lazy:
+        check_bytes(16 * np.prod(data.samples.shape, dtype=float), "the result", "give lazy=True")
+    stores: list[Any] = []
     with one_blas_thread():
         for index, parts in enumerate(
             [job(0)] if alone else (executor or thread_pool(threads)).map(job, range(len(data)))
         ):
-            arrays = arrays or [np.empty((len(data), *np.shape(part)), np.asarray(part).dtype) for part in parts]
-            for array, part in zip(arrays, parts, strict=True):
-                array[index] = part
+            arrays = [np.asarray(part) for part in parts]
+            stores = stores or [
+                Spool() if lazy and data.stack and array.ndim == 3 else np.empty((len(data), *array.shape), array.dtype)
+                for array in arrays
+            ]
+            for store, array in zip(stores, arrays, strict=True):
+                if isinstance(store, Spool):
+                    store.add(array[None])
+                else:
+                    store[index] = array
             progress(1 / len(data))
-    stacked: list[Any] = [array.reshape((*(data.stack or ()), *array.shape[1:])) for array in arrays]
+    stack = data.stack or ()
+    stacked = [one.frames(stack) if isinstance(one, Spool) else one.reshape((*stack, *one.shape[1:])) for one in stores]
     ranks = stacked.pop()
     if not isinstance(kspace, KSpace) and is_tensor(kspace):
         stacked = [namespace(kspace).asarray(array, device=kspace.device) for array in stacked]

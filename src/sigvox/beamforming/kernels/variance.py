@@ -46,7 +46,7 @@ class Covariance(NamedTuple):
 
 def room(elements: int, subarray: int, halo: int) -> int:
     """The Complexes of scratch that `covariance` needs."""
-    return (subarray + 4) ** 2 + (2 * halo + 1) * 4 * (subarray + 2) + 8 * (elements + 2 * _PAD)
+    return (subarray + 4) ** 2 + (2 * halo + 1) * 5 * (subarray + _PAD) + 8 * (elements + 2 * _PAD)
 
 
 @inline
@@ -65,10 +65,18 @@ def correlate(x: Pointer, lead: Pointer, count: int, lags: int, out: Pointer) ->
     """out[i] += sum over l of x[l + i] conj(lead[l]). `lead` has two zeros on each side."""
     for i in range(0, lags, 4):
         s0, s2, s1, s3 = _dot(at(x, i), at(x, i + 1), lead, at(lead, -2), count + 2)
-        out[i] += s0
-        out[i + 1] += s1
-        out[i + 2] += s2
-        out[i + 3] += s3
+        out[i], out[i + 1], out[i + 2], out[i + 3] = out[i] + s0, out[i + 1] + s1, out[i + 2] + s2, out[i + 3] + s3
+
+
+@routine
+def _average(x: Pointer, weights: Pointer, count: int, lags: int, out: Pointer) -> None:
+    """out[i] = sum over l of x[l + i] weights[l], which are real."""
+    for i in range(0, lags, 4):
+        s0, s1, s2, s3, here = zero(), zero(), zero(), zero(), at(x, i)
+        for k in range(count):
+            s0, s1 = fma(here[k], weights[k], s0), fma(here[k + 1], weights[k], s1)
+            s2, s3 = fma(here[k + 2], weights[k], s2), fma(here[k + 3], weights[k], s3)
+        out[i], out[i + 1], out[i + 2], out[i + 3] = s0, s1, s2, s3
 
 
 @routine
@@ -148,11 +156,15 @@ def covariance(block: Block, row: int) -> Covariance:
 
     first, last = max(row - block.halo, 0), min(row + block.halo + 1, block.rows)
     rank, stride = 2 * (last - first), size + 1
-    plain = at(block.scratch, 8 * slot)
+    # Where the aperture is that of the pixel above, all but one row's share of the first column are known already.
+    memo, shares, depth = as_ints(at(block.scratch, 7 * slot)), at(block.scratch, 8 * slot), 2 * block.halo + 1
+    same = aligned and row > block.start and memo[0] == elements.start and memo[1] == elements.stop
+    memo[0], memo[1] = elements.start if aligned else -1, elements.stop
+    plain = at(shares, depth * (subarray + _PAD))
     signed = at(plain, size * rank)
     matrix = at(signed, size * rank)
-    for i in range(size + 4):
-        column[i], mean[i] = zero(), zero()
+    for i in range(size):
+        column[i] = zero()
     for i in range(most, longest + size + 6):
         packed[i] = zero()
     lead[-2], lead[-1], lead[longest], lead[longest + 1] = zero(), zero(), zero(), zero()
@@ -165,9 +177,15 @@ def covariance(block: Block, row: int) -> Covariance:
             else:
                 _pick(x, order, i, at(packed, i))
                 packed[i] = where(counts > i, packed[i], 0.0)
-        for i in range(longest):
-            lead[i] = where(shifts_of > i, packed[i], 0.0)
-        correlate(packed, lead, longest, size, column)
+        own = at(shares, near % depth * (subarray + _PAD))
+        if not same or near == row + block.halo:
+            for i in range(longest):
+                lead[i] = where(shifts_of > i, packed[i], 0.0)
+            for i in range(size + 4):
+                own[i] = zero()
+            correlate(packed, lead, longest, size, own)
+        for i in range(size):
+            column[i] += own[i]
         # Stepping down a diagonal takes in the sample past the last sub-aperture, and drops the first's.
         for i in range(1, size):
             place = i * rank + 2 * (near - first)
@@ -180,9 +198,9 @@ def covariance(block: Block, row: int) -> Covariance:
         if near == row:
             total = fill(0.0)
             for i in range(longest):
-                lead[i] = pair(where(shifts_of > i, real(taper[i]), 0.0), 0.0)
-                total += real(lead[i])
-            correlate(packed, lead, longest, size, mean)
+                as_reals(lead)[i] = where(shifts_of > i, real(taper[i]), 0.0)
+                total += as_reals(lead)[i]
+            _average(packed, as_reals(lead), longest, size, mean)
             for i in range(size):
                 matrix[size * stride + i] = pair(1.0, 0.0)
                 matrix[(size + 1) * stride + i] = conj(divide(mean[i], total))

@@ -1,5 +1,6 @@
 """sigvox's own `.npz` files: k-space with all that is known about it, and reconstructions."""
 
+import math
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -27,15 +28,20 @@ def read(file: ArrayFile) -> KSpace:
     def optional(key: str) -> Any:
         return file.read(key) if key in file else None
 
-    samples = file.read("kspace")
+    *outer, coils, rows, columns = (entry := file.entry("kspace")).shape
+
+    def problem(index: int) -> np.ndarray:
+        return file.read("kspace", tuple(map(int, np.unravel_index(index, outer or (1,))))[: len(outer)])
+
+    samples = Frames(problem, (math.prod(outer), coils, rows, columns), entry.dtype)
     stack = optional("stack")
     extent, affine_m, notes = optional("extent"), optional("affine_m"), optional("notes")
     image_shape = file.entry("image").shape[-2:] if "image" in file else optional("image_shape")
     return KSpace(
-        samples.reshape(-1, *samples.shape[-3:]),
+        samples if len(samples) > 1 else samples[:],
         mask=optional("mask"),
         extent=None if extent is None else (_pair(extent[0]), _pair(extent[1])),
-        stack=samples.shape[:-3] if stack is None else tuple(map(int, stack)),
+        stack=tuple(outer) if stack is None else tuple(map(int, stack)),
         image_shape=None if image_shape is None else _pair(image_shape),
         geometry=None if affine_m is None else Geometry(affine_m.reshape(4, 4), bool(file.number("placed"))),
         noise_covariance=optional("noise_covariance"),

@@ -182,7 +182,7 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
         """Feed the arm's watchdog from a thread. That is done only at home, where a hung caller can do no harm."""
 
         def keep() -> None:
-            with suppress(RuntimeError):  # a lost arm is found at the next reading
+            with suppress(SigvoxError):  # a lost arm is found at the next reading
                 while not self._awake.wait(2 * task.TICK_S):
                     self._arm.keep_alive()
 

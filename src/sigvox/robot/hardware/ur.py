@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import io
+import json
 import math
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from threading import Thread
+import subprocess
+import sys
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Lock, Thread
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sigvox.core.errors import SigvoxError, require
 from sigvox.robot.control import SERVO_LAG_S
+from sigvox.robot.hardware import rtde_relay
 from sigvox.robot.hardware.guard import Reading
 from sigvox.robot.task import HOME_M, TICK_S
 
-_GAIN, _UPRIGHT_RAD = 300.0, math.radians(10)
+_GAIN, _UPRIGHT_RAD, _CONNECT_S = 300.0, math.radians(10), 15.0
 
 
 class UrArm:
@@ -25,23 +31,49 @@ class UrArm:
     """
 
     def __init__(self, address: str, silence_s: float) -> None:
-        receive, control = (
-            require(f"rtde_{name}", extra="hardware", purpose="a real arm") for name in ("receive", "control")
+        require("rtde_control", extra="hardware", purpose="a real arm")
+        self._address, self._silence_s, self._lock = address, silence_s, Lock()
+        self._answers: SimpleQueue[bytes] = SimpleQueue()
+        command = [sys.executable, "-P", rtde_relay.__file__, address, str(1 / TICK_S)]
+        self._relay: Any = subprocess.Popen(
+            command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
-        with ExitStack() as stack:
+        Thread(target=self._listen, daemon=True).start()
+        try:
+            self._call("listen", seconds=_CONNECT_S)
+            self._take_home(np.array(self._call("read", seconds=_CONNECT_S)[1]))
+            self._call("command", seconds=_CONNECT_S)
+            self._call("setWatchdog", 1 / silence_s, seconds=_CONNECT_S)
+        except BaseException:
+            self.close()
+            raise
+
+    def _listen(self) -> None:
+        with io.BufferedReader(self._relay.stdout) as lines:
+            for line in lines:
+                self._answers.put(line)
+
+    def _send(self, *call: Any) -> None:
+        with suppress(OSError, ValueError):  # a relay that has ended gives no answer, which is noticed
+            self._relay.stdin.write(json.dumps(call).encode() + b"\n")
+
+    def _call(self, name: str, *values: Any, seconds: float | None = None) -> Any:
+        with self._lock:
+            self._send(name, *values)
             try:
-                self._receive = receive.RTDEReceiveInterface(address, 1 / TICK_S)
-                stack.callback(self._receive.disconnect)
-                self._take_home(np.array(self._receive.getActualTCPPose()))
-                self._control = control.RTDEControlInterface(address, 1 / TICK_S)
-            except RuntimeError as error:
-                cause = " ".join(str(error).split())[:120]
-                raise SigvoxError(f"no arm in remote control answers at {address} ({cause})") from error
-            stack.callback(self._control.disconnect)
-            stack.callback(self._control.stopScript)
-            if not self._control.setWatchdog(1 / silence_s):
-                raise SigvoxError(f"the arm at {address} did not set its watchdog")
-            self._open = stack.pop_all()
+                if self._relay.stdin.closed:
+                    raise Empty
+                answer = json.loads(self._answers.get(timeout=seconds or self._silence_s))
+            except Empty:
+                self.stop()
+                self._relay.stdin.close()  # its answers would be out of step from here on
+                answer = {"error": "no answer in time"}
+        if answer is False or isinstance(answer, dict):
+            cause = " ".join(answer["error"].split())[:120] if answer else "its program has stopped"
+            raise SigvoxError(
+                f"the arm at {self._address} failed to {name} ({cause}): check that it is in remote control, and arm it again"
+            )
+        return answer
 
     def _take_home(self, pose: np.ndarray) -> None:
         self._origin, self._upright = pose[:3], Rotation.from_rotvec(pose[3:])
@@ -50,49 +82,30 @@ class UrArm:
         self._axes = Rotation.from_euler("z", math.atan2(pose[0], -pose[1])).as_matrix()
 
     def read(self) -> Reading:
-        arm = self._receive
-        stamp, pose, speed, force = (
-            arm.getTimestamp(),
-            arm.getActualTCPPose(),
-            arm.getActualTCPSpeed(),
-            arm.getActualTCPForce(),
-        )
-        turn = (
-            (Rotation.from_rotvec(pose[3:]) * self._upright.inv()).as_rotvec()[2]
-            if np.isfinite(pose).all()
-            else math.nan
-        )
+        stamp, pose, speed, force, halted = self._call("read")
+        sound = np.isfinite(pose).all()
+        turn = (Rotation.from_rotvec(pose[3:]) * self._upright.inv()).as_rotvec()[2] if sound else math.nan
         tip, velocity, pushed = np.array([pose[:3] - self._origin, speed[:3], force[:3]]) @ self._axes
-        return Reading(
-            stamp, tip + HOME_M, turn, velocity, pushed, arm.isProtectiveStopped() or arm.isEmergencyStopped()
-        )
+        return Reading(stamp, tip + HOME_M, turn, velocity, pushed, halted)
 
     def servo(self, tip_m: np.ndarray, heading_rad: float) -> None:
         turned = Rotation.from_rotvec([0, 0, heading_rad]) * self._upright
         pose = [*(self._origin + self._axes @ (tip_m - HOME_M)), *turned.as_rotvec()]
-        if not self._control.servoL(pose, 0, 0, TICK_S, SERVO_LAG_S, _GAIN):
-            raise SigvoxError("the arm took no command, as its program has stopped: arm it again")
+        self._call("servoL", pose, 0, 0, TICK_S, SERVO_LAG_S, _GAIN)
 
     def zero_force(self) -> None:
-        if not self._control.zeroFtSensor():
-            raise SigvoxError("the arm did not zero its force sensor: arm it again")
+        self._call("zeroFtSensor")
 
     def keep_alive(self) -> None:
-        self._control.kickWatchdog()
+        self._call("kickWatchdog")
 
     def stop(self) -> None:
-        _briefly(self._control.servoStop)
+        """It waits for no answer, as the arm may have gone."""
+        self._send("servoStop")
 
     def close(self) -> None:
-        _briefly(self._open.close, 3.0)
-
-
-def _briefly(call: Callable[[], object], seconds: float = 0.5) -> None:
-    """ur_rtde sends a command at once, but may then wait minutes for the answer of an arm that has gone."""
-
-    def attempt() -> None:
-        with suppress(RuntimeError):
-            call()
-
-    (thread := Thread(target=attempt, daemon=True)).start()
-    thread.join(seconds)
+        self._relay.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._relay.wait(1)
+        self._relay.kill()
+        self._relay.wait()

@@ -27,6 +27,8 @@ class _Landmarks(nn.Module):
         self.fine = nn.Sequential(_layer(3, 16, 4, 2), _layer(16, 32, 3, 2), _layer(32, 48, 3, 2), _layer(48, 48))
         self.wide = nn.Sequential(_layer(48, 64, 3, 2), _layer(64, 64), _layer(64, 48))
         self.joined, self.votes = _layer(48, 48), nn.Conv2d(48, 5 * _LANDMARKS, 1)
+        down, across = (torch.cartesian_prod(*[torch.arange(8.0) - 3.5] * 2)).T
+        self.places = nn.Buffer(torch.stack([across, down, 0 * down, 0 * down])[:, None], persistent=False)
         self.direct = nn.Conv2d(4 * _LANDMARKS, REWARD_STATE, 1)
         self.read = nn.Sequential(
             nn.Conv2d(4 * _LANDMARKS, 128, 1),
@@ -40,12 +42,8 @@ class _Landmarks(nn.Module):
         centred = levels - levels.mean((2, 3), keepdim=True)
         fine = self.fine(centred / (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt())
         features = self.joined(fine + functional.interpolate(self.wide(fine), scale_factor=2.0))
-        votes, cells = (
-            self.votes(features).flatten(2).unflatten(1, (5, _LANDMARKS)),
-            torch.arange(64, device=levels.device),
-        )
-        places = torch.stack([cells % 8 - 3.5, cells // 8 - 3.5, 0 * cells, 0 * cells])[:, None]
-        marks = ((votes[:, 1:] + places) * votes[:, :1].softmax(-1)).sum(-1).flatten(1)[..., None, None]
+        votes = self.votes(features).flatten(2).unflatten(1, (5, _LANDMARKS))
+        marks = ((votes[:, 1:] + self.places) * votes[:, :1].softmax(-1)).sum(-1).flatten(1)[..., None, None]
         lengths, rest = (self.direct(marks) + self.read(marks)).flatten(1).split([3, REWARD_STATE - 3], 1)
         return torch.cat([torch.asinh(3 * lengths), rest], 1)
 

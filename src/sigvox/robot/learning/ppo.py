@@ -93,12 +93,13 @@ def train_policy(
             done, curve = int(notes["step"]), json.loads(notes["curve"])
         logging.getLogger("sigvox").info("Resuming at step %d of %d.", done, steps)
         progress(done / steps)
+    each = min(ROLLOUT, max(steps, 64)) // len(envs)
     model = PPO(
         "MlpPolicy",
         DummyVecEnv([lambda env=env: Monitor(env) for env in envs]),  # type: ignore[misc]
         learning_rate=lambda left: _RATE * max(left, 0.05),
-        n_steps=min(ROLLOUT, max(steps, 64)) // len(envs),
-        batch_size=min(256, max(steps, 64) // len(envs) * len(envs)),
+        n_steps=each,
+        batch_size=min(256, each * len(envs)),
         n_epochs=6,
         gamma=0.95,
         gae_lambda=0.9,
