@@ -120,7 +120,7 @@ def readers(corpus):
         (path for path in corpus.rglob("*") if path.is_file() and not path.is_symlink()),
         key=lambda path: path.stat().st_size,
     ):
-        for field, (suffixes, opener) in OPENERS.items() if path.stat().st_size < 2**19 else ():
+        for field, (suffixes, opener) in OPENERS.items() if path.stat().st_size < 2**22 else ():
             if path.suffix in suffixes:
                 called = []
                 sys.setprofile(
@@ -154,7 +154,7 @@ def fuzz(source, opener, count):
                 while shared[0] < count:
                     shared[0] += 1
                     damage(path, original, np.random.default_rng(int(shared[0])))
-                    signal.alarm(20)
+                    signal.setitimer(signal.ITIMER_PROF, 10)  # of CPU time, so a busy machine is no hang
                     try:
                         opener(path)
                         shared[1] += 1
@@ -167,7 +167,7 @@ def fuzz(source, opener, count):
                         ] < 4 else None
                 os._exit(0)
             if status := os.waitpid(child, 0)[1]:
-                faults[int(shared[0])] = "hang" if status == signal.SIGALRM else f"crash {status & 127}"
+                faults[int(shared[0])] = "hang" if status == signal.SIGPROF else f"crash {status & 127}"
         return dict(zip(("opened", "refused", "tracebacks"), shared[1:].tolist(), strict=True)) | Counter(
             faults.values()
         ), list(faults)

@@ -16,8 +16,9 @@ from fuzzing import damage
 from helpers import echoes
 from PIL import Image
 
-from sigvox import mri, us
+from sigvox import SigvoxError, mri, us
 from sigvox.cli.main import main
+from sigvox.core.arrayfile import ArrayFile
 from sigvox.seg.simulation import Organ
 
 SIGVOX = str(Path(sys.executable).with_name("sigvox"))
@@ -148,3 +149,12 @@ def test_a_kernel_cache_that_was_cut_short_is_made_again(tmp_path):
         (index,) = tmp_path.glob("__pycache__/*.nbi")
         assert index.stat().st_size > 100
         os.truncate(index, 100)
+
+
+@pytest.mark.parametrize("place", ["dataset", "attribute"])
+def test_a_damaged_text_type_does_not_crash_hdf5(tmp_path, place):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        (file if place == "dataset" else file.attrs)["name"] = "text"
+    path.write_bytes(path.read_bytes().replace(b"\x19\x01\x01\x00", b"\x19\x69\x01\x00"))
+    with pytest.raises(SigvoxError, match="data type in it is not valid"):
+        ArrayFile(path).attributes(), ArrayFile(path).text("name")

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arraytree import LOADERS, Entry, Group, hdf5_node
+from sigvox.core.arraytree import LOADERS, Entry, Group, attributes_of, hdf5_node
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
@@ -195,7 +195,7 @@ class ArrayFile:
         with blame(self.path), self._open() as handle:
             if handle is None or (key or "/") not in handle:
                 return {}
-            return {name: _plain(value) for name, value in handle[key or "/"].attrs.items()}
+            return {name: _plain(value) for name, value in attributes_of(handle[key or "/"]).items()}
 
     def records(self, key: str) -> list[str]:
         """The keys of a MATLAB cell or struct array's members; just `key` for a single struct or array."""

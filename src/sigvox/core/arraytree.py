@@ -70,7 +70,8 @@ def hdf5_node(item: Any, matlab: bool) -> Entry | Group:
         return {name: partial(member, item, name) for name in names}
     if not isinstance(item, h5py.Dataset):
         return {}
-    if item.shape is None or (matlab and item.attrs.get("MATLAB_empty")):
+    check_type(item.id.get_type())
+    if item.shape is None or (matlab and attributes_of(item).get("MATLAB_empty")):
         return Entry((0,), np.dtype(float), np.empty(0).__getitem__)
     if matlab and h5py.check_ref_dtype(item.dtype):
         table = references(item)
@@ -79,6 +80,23 @@ def hdf5_node(item: Any, matlab: bool) -> Entry | Group:
         text = np.array([item[()].T.astype("<u2").tobytes().decode("utf-16-le", "replace")])
         return Entry(text.shape, text.dtype, text.__getitem__)
     return _dataset(item, matlab)
+
+
+def check_type(kind: Any) -> None:
+    """HDF5 crashes on a variable-length type whose own kind is damaged, so that is never read."""
+    from h5py import h5t
+
+    if isinstance(kind, h5t.TypeCompoundID):
+        for index in range(kind.get_nmembers()):
+            check_type(kind.get_member_type(index))
+    elif isinstance(kind, h5t.TypeVlenID) and kind.encode()[3] & 15:
+        raise ValueError("a data type in it is not valid")
+
+
+def attributes_of(item: Any) -> Any:
+    for name in item.attrs:
+        check_type(item.attrs.get_id(name).get_type())
+    return item.attrs
 
 
 def _dataset(item: Any, matlab: bool) -> Entry:

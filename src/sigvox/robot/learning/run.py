@@ -77,7 +77,7 @@ def train(
     if not (plan.steps or mlp) or not (plan.state_steps or origin):
         raise SigvoxError("a part that is given no steps must come from a --start with the same senses and set-up")
     training: dict[str, Any] = asdict(plan) | {
-        "on": "hardware" if env else "the simulator",
+        "on": type(env).__name__ if env else "the simulator",
         "start": origin and origin.card["training"],
     }
     training["template"] = (
