@@ -166,6 +166,18 @@ def test_only_what_changed_is_redone(numbers, tmp_path):
     assert len(numbers("other")) == 6
 
 
+def test_bad_settings_and_others_files_lose_nothing(numbers, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/1.out").write_text("mine")
+    numbers()
+    assert (tmp_path / "out/.batch/outdated/1.out").read_text() == "mine"
+    with ThreadPoolExecutor(1) as pool:
+        batch.run(
+            batch.Job(lambda *_: 1 / 0, ".out", "typo"), batch.find([tmp_path / "in"]), tmp_path / "out", executor=pool
+        )
+    assert numbers() == []
+
+
 def test_shards_share_the_work_and_one_table(numbers, tmp_path):
     assert numbers(shard=(1, 4)) == ["1.dat", "5.dat"]
     assert summary(tmp_path / "out")["0.dat"]["status"] == "waiting"

@@ -26,6 +26,8 @@ PATIENT = robot.Limits(stale_s=1.0)  # a busy test machine must not trip the gua
 class Bench:
     """A clock, an arm over a springy surface, and two image streams, all in one. `faults` overrides what is read."""
 
+    surface = 0.16
+
     def __init__(self):
         self.now, self.tip, self.heading, self.faults, self.stops, self.commands = (
             0.0,
@@ -49,7 +51,7 @@ class Bench:
     def read(self):
         if "error" in self.faults:
             raise self.faults["error"]
-        force = np.array([0, 0, 1000 * max(0.16 - self.tip[2], 0)])
+        force = np.array([0, 0, 1000 * max(self.surface - self.tip[2], 0)])
         values = {
             "stamp_s": self.now,
             "tip_m": self.tip,
@@ -73,14 +75,14 @@ class Bench:
     def ultrasound(self, side):
         return TEMPLATE
 
-    zero_force = keep_alive = close = lambda self: None
+    zero_force = wait = close = lambda self: None
 
 
 def pressing(**limits):
     bench = Bench()
     env = robot.HardwareEnv(bench, bench, TEMPLATE, robot.Setup(), robot.Limits(**limits), clock=bench)
     env.reset()
-    for _ in range(40):
+    for _ in range(60):
         observation = env.step(PRESS)[0]
     assert observation["force"][2] == pytest.approx(8, abs=0.2)
     return bench, env
@@ -144,6 +146,33 @@ def test_no_command_leaves_the_workspace():
     assert 0.04 < bench.tip[0] <= 0.05
 
 
+def test_an_arm_that_is_pressing_already_is_not_zeroed():
+    bench = Bench()
+    bench.surface = 0.188
+    with (
+        pytest.raises(Stopped, match="touches something"),
+        robot.HardwareEnv(bench, bench, TEMPLATE, robot.Setup(), robot.Limits(), clock=bench) as env,
+    ):
+        env.reset()
+    assert bench.tip[2] > bench.surface
+
+
+def test_the_guard_watches_a_parked_arm():
+    bench, env = pressing()
+    env.park()
+    bench.faults["force_n"] = np.array([0, 0, 60.0])
+    env._keeper.join(10)
+    with pytest.raises(Stopped, match="force is over"):
+        env.reset()
+
+
+def test_a_speed_limit_slows_the_arm():
+    bench, env = pressing(speed_m_s=0.05)
+    for _ in range(20):
+        env.step(np.array([1.0, 0, 0]))
+    assert bench.tip[0] == pytest.approx(0.025, abs=0.003)
+
+
 def test_a_clean_end_lifts_the_probe():
     bench, env = pressing()
     with env:
@@ -157,7 +186,7 @@ def test_further_training_parks_the_arm_while_ppo_works(tmp_path, monkeypatch):
 
     bench, heights, update = Bench(), [], PPO.train
     monkeypatch.setattr(PPO, "train", lambda model: (heights.append(bench.tip[2]), update(model)))
-    monkeypatch.setattr("sigvox.robot.learning.ppo.ROLLOUT", 32)
+    monkeypatch.setattr("sigvox.robot.learning.ppo.ROLLOUT", 128)
     with robot.HardwareEnv(bench, bench, TEMPLATE, robot.Setup(), robot.Limits(reach_m=0.5), clock=bench) as env:
         policy = robot.train(tmp_path, robot.Plan(steps=64, state_steps=0), start="default", env=env)
     assert heights == pytest.approx([task.HOME_M[2]] * 2, abs=0.002)
@@ -185,14 +214,16 @@ def test_nothing_is_contacted_without_an_address_and_arming(run, monkeypatch, li
 def server():
     """Sends pyigtl's own messages. `damage` spoils each ultrasound frame after its CRC is made."""
     listener, over = socket.create_server(("127.0.0.1", 0)), Event()
-    state = {"address": f"127.0.0.1:{listener.getsockname()[1]}", "damage": False, "spacing": 0.5}
+    state = {"address": f"127.0.0.1:{listener.getsockname()[1]}", "damage": False, "frozen": False, "spacing": 0.5}
     colours = np.broadcast_to(np.array([200, 100, 0], np.uint8), (1, 96, 128, 3))
 
     def serve():
         with listener, listener.accept()[0] as link:
+            picture = TEMPLATE.repeat(8, 0).repeat(8, 1)[None]
             while not over.wait(0.02):
                 scale = np.diag([state["spacing"]] * 3 + [1])
-                scan = pyigtl.ImageMessage(TEMPLATE.repeat(8, 0).repeat(8, 1)[None], scale, device_name="Image").pack()
+                picture[0, -1, -1] ^= not state["frozen"]
+                scan = pyigtl.ImageMessage(picture, scale, device_name="Image").pack()
                 try:
                     link.sendall(
                         pyigtl.ImageMessage(colours, device_name="Camera").pack()
@@ -222,14 +253,15 @@ def controller():
         yield talk
 
 
-def test_images_keep_their_scale_and_a_damaged_frame_is_dropped(server):
+@pytest.mark.parametrize("fault", ["damage", "frozen"])
+def test_images_keep_their_scale_and_a_bad_frame_is_dropped(server, fault):
     link = ImageLink(server["address"], "Camera", "Image")
     assert (link.ultrasound(32) == TEMPLATE).all()
     assert link.camera(64)[5, 5].tolist() == [200, 100, 0]
     server["spacing"] = 1.0
     time.sleep(0.3)
     assert (link.ultrasound(32)[::2, ::2] == TEMPLATE[:16, 8:24]).all()
-    server["damage"] = True
+    server[fault] = True
     time.sleep(0.5)
     assert link.arrivals["camera"] - link.arrivals["ultrasound"] > 0.2
     link.close()
@@ -256,7 +288,7 @@ def test_ur_rtde_holds_the_force_and_stops_past_the_limit(server, controller):
 
 def test_a_silent_arm_is_told_to_stop(server, controller):
     with (
-        pytest.raises(Stopped, match="arm's data|too far"),
+        pytest.raises(Stopped, match=r"arm's data|too far"),
         robot.HardwareEnv.connect("127.0.0.1", server["address"], TEMPLATE, armed=True, limits=PATIENT) as env,
     ):
         env.reset()

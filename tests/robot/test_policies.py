@@ -8,7 +8,7 @@ from helpers import result
 from PIL import Image
 from stable_baselines3 import PPO
 
-from sigvox import robot
+from sigvox import SigvoxError, robot
 from sigvox.robot.learning import ppo
 from sigvox.robot.scanning import SECONDS
 from sigvox.robot.senses import Senses
@@ -56,6 +56,17 @@ def test_a_scan_gives_the_volume(seed, condition):
     assert robot.scan(env, seed=seed).volume_m3 == pytest.approx(env.world.scene.organ.volume_m3, rel=0.1)
 
 
+def test_a_scan_gives_no_volume_for_a_bone_or_after_a_lost_image():
+    class Dry(robot.ScanEnv):
+        def ultrasound(self, side=32):
+            return super().ultrasound(side) * (side == 32 or not 170 < self._steps < 177)
+
+    with pytest.raises(SigvoxError, match="bladder"):
+        robot.scan(robot.ScanEnv(organ="spine", seconds=SECONDS))
+    with pytest.raises(SigvoxError, match="image was lost"):
+        robot.scan(Dry(organ="bladder", seconds=SECONDS))
+
+
 def test_the_demo(run):
     assert run("demo robot -o out")[0] == 0
     assert {path.name for path in Path("out").iterdir()} == {"force.png", "report.html", "scan.mp4"}
@@ -70,7 +81,7 @@ class Prompt(robot.ScanEnv):
 
 
 def test_training_learns_and_resumes(tmp_path, monkeypatch):
-    plan, start, shares = robot.Plan("reward-encoder", 4 * ppo.ROLLOUT, 0), robot.Policy.load("camera"), []
+    plan, start, shares = robot.Plan("reward-encoder", 3 * ppo.ROLLOUT, 0), robot.Policy.load("camera"), []
 
     def progress(share):
         shares.append(share)
@@ -81,7 +92,7 @@ def test_training_learns_and_resumes(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         robot.train(tmp_path, plan, start=start, env=Prompt(seconds=1), progress=progress)
     policy = robot.train(tmp_path, plan, start=start, env=Prompt(seconds=1), progress=progress)
-    assert shares[3] == 2 / 4
+    assert shares[3] == 2 / 12
     env, gains = robot.ScanEnv(), []
     for seed in range(8):
         (observation, before), agent = env.reset(seed=seed), policy.agent()

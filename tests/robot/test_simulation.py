@@ -70,7 +70,7 @@ def test_the_controller_is_stable_with_dead_time_as_well(stiffness):
     state, command, height, queue, forces = at_rest(np.zeros(3)), np.zeros(3), 0.0, [0.0] * 2, []
     for _ in range(1200):
         forces.append(stiffness * max(-0.01 - height, 0))
-        control(state, np.array([0, 0, -8.0]), np.array([0, 0, forces[-1]]), False, command)
+        control(state, np.array([0, 0, -8.0]), np.array([0, 0, forces[-1]]), False, 0.2, command)
         queue.append(command[2])
         height += (queue.pop(0) - height) * (1 - math.exp(-task.TICK_S / 0.03))
     assert max(forces) < 12

@@ -89,7 +89,7 @@ class Robot:
                 self.target = values[:6]
             return
         if number == ZERO_SENSOR:
-            self.offset = [0.0] * 3
+            self.offset = [offset - felt for offset, felt in zip(self.offset, self.force()[:3], strict=True)]
             self.report("zeroed")
         elif number == SET_WATCHDOG:
             self.watchdog_s = 1 / values[0] if values[0] > 0 else math.inf

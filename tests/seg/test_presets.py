@@ -100,3 +100,33 @@ def test_an_ellipsoids_volume():
 def test_the_demo(run):
     assert run("demo seg -o demo")[0] == 0
     assert "Two views at right angles" in Path("demo/report.html").read_text()
+
+
+def test_predictions_are_kept_apart_from_peoples_masks(outlined, run):
+    Path("in").mkdir()
+    scan = Image.open(outlined / "busi_originals/benign/benign (1).png")
+    scan.save("in/a.png")
+    scan.save("b.png")
+    scan.convert("P").save("dithered.png")
+    assert [run(f"seg predict {source} --model breast -o in/masks")[0] for source in ("in", "b.png", "in")] == [0] * 3
+    assert [line[0] for line in Path("in/masks/measurements.csv").read_text().splitlines()[1:]] == ["b", "a"]
+    assert "has no mask" in run("seg evaluate in --model breast")[2]
+    Image.fromarray(edited := ~seg.load_mask("in/masks/a_mask.png")).save("in/masks/a_mask.png")
+    assert "is kept" in run("seg predict in --model breast -o in/masks")[2]
+    assert (seg.load_mask("in/masks/a_mask.png") == edited).all()
+    assert "--keep-surround" in run("seg predict dithered.png --model breast -o out")[2]
+
+
+def test_each_pane_is_measured_alone(outlined, run):
+    path = next((outlined / "dicom").glob("gdcm-US-ALOKA-16*"))
+    assert [frame["name"][-6:] for frame in result(run, f"seg predict {path} --model bladder -o out")["frames"]] == [
+        "pane 1",
+        "pane 2",
+    ]
+    assert result(run, f"batch {path} -o many -- seg volume --model bladder")["files"][0]["figures"]["volume_m3"] > 0
+
+
+def test_a_sweep_with_a_gap_is_refused():
+    masks = [np.arange(400).reshape(20, 20) < area for area in (0, 90, 300, 0, 310, 80, 0)]
+    with pytest.raises(ValueError, match="frame 3 of the sweep is empty"):
+        seg.sweep_volume(masks, 1e-3, step_m=1e-3)

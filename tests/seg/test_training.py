@@ -63,6 +63,14 @@ def test_it_learns_to_outline_and_to_draw_nothing(trained):
         seg.train(list(cuts(8, 0)), trained, QUICK)
 
 
+def test_what_the_start_has_seen_is_not_scored(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("sigvox.learn.export.to_onnx", lambda *_: b"")
+    monkeypatch.setattr("sigvox.seg.graph.wrapped", lambda *_: seg.Segmenter.load(trained).graph)
+    held_out = [*cuts(3, 0), replace(next(cuts(1, 9)), group=99)]
+    model = seg.train(list(cuts(4, 4)), tmp_path, replace(QUICK, steps=1), held_out=held_out, start=trained)
+    assert model.card["scores"]["all"]["frames"] == 1
+
+
 def test_the_graph_is_the_network_after_its_preprocessing(trained):
     model, example = seg.Segmenter.load(trained), next(cuts(1, 5))
     network = Network("small").eval()

@@ -2,7 +2,7 @@
 
 .batch/KEY.json    what became of one input, from what content and with what settings
 .batch/KEY/        its output while that is being made
-.batch/outdated/   outputs whose input or settings have changed, and which could not be made again
+.batch/outdated/   outputs of an input that has changed and now fails, and others' files that were in the way
 """
 
 from __future__ import annotations
@@ -117,7 +117,7 @@ class _Item:
 
     def __call__(self) -> Outcome:
         with FileLock(self.work.with_suffix(".lock")):  # another run may be at work on this folder
-            stamps, start = self._stamps(), time.perf_counter()
+            stamps, start, digest = self._stamps(), time.perf_counter(), ""
             if (known := self.standing(hashing=True)) and known.status == "done":
                 return self.settle(known, stamps, self.record()["digest"])
             shutil.rmtree(self.work, ignore_errors=True)
@@ -131,9 +131,17 @@ class _Item:
                 outputs = sorted(
                     path.relative_to(self.work).as_posix() for path in self.work.rglob("*") if path.is_file()
                 )
+                earlier = self.record()
+                ours = dict(zip(earlier["outcome"].outputs, earlier["sizes"], strict=False)) if earlier else {}
                 for name in outputs:
+                    if (old := self.folder / name).exists() and old.stat().st_size != ours.get(name):
+                        _move(old, self.folder / STATE / "outdated" / name)  # someone else has made or changed it
                     _move(self.work / name, self.folder / name)
             except Exception as error:
+                if digest and digest == self.record().get(
+                    "digest"
+                ):  # the settings are at fault, so what is there stays
+                    return _failure(self, error)
                 return self.settle(_failure(self, error), stamps)
             finally:
                 shutil.rmtree(self.work, ignore_errors=True)
@@ -150,7 +158,9 @@ def _move(source: Path, target: Path) -> None:
 def _failure(item: _Item, error: BaseException) -> Outcome:
     cause = str(error) if isinstance(error, SigvoxError | OSError) else f"{type(error).__name__}: {error}"
     return Outcome(
-        item.name, "failed", cause.removeprefix(f"{item.source}: ").replace(str(item.work), str(item.folder))
+        item.name,
+        "failed",
+        cause.partition("\n")[0].removeprefix(f"{item.source}: ").replace(str(item.work), str(item.folder)),
     )
 
 

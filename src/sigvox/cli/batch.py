@@ -77,7 +77,7 @@ def _settled(command: Any, options: list[str], writes: bool) -> tuple[list[str],
     if any(word.startswith(("-o", "--output")) for word in options):
         raise SigvoxError("the batch names each output: give -o before --, and the format with --suffix")
     values = command.make_context(command.name, ["input", *options, *["-o", "output"] * writes]).params
-    if any(values.get(key) not in (None, "input", ("input",), ["input"]) for key in ("scans", "sources")):
+    if any(len(values.get(key) or ()) > 1 for key in ("scans", "sources") if not isinstance(values.get(key), Path)):
         raise SigvoxError("the batch gives the command its input: put the files before --")
     given = [value for name, value in values.items() if isinstance(value, Path) or name in ("mask", "model", "start")]
     paths = {Path(value) for value in given if value not in (None, "breast", "bladder", "shipped")}
@@ -130,6 +130,7 @@ def batch(
     from sigvox.core.parallel import thread_count
 
     sources, words, options, command = _split(arguments)
+    as_json, options = as_json or "--json" in options, [word for word in options if word != "--json"]
     takes_input = any(slot.param_type_name == "argument" and slot.required for slot in command.params)
     if not takes_input or command.name == "review":
         raise SigvoxError(f"`{' '.join(words)}` does not work through files, so it cannot be run as a batch")

@@ -14,7 +14,7 @@ from sigvox.core.progress import bar
 app = group("A scanning robot, in a simulator or on a real arm. For phantoms, not people.")
 _POLICY = "default, camera, or a folder from `robot train`."
 Condition = Annotated[str, Option(help="static, moved, shoved, occluded, breathing-quiet, breathing-deep or hidden.")]
-Organ = Annotated[str | None, Option(help="spine, bladder or new-spine.  [default: a spine or a bladder, by chance]")]
+Organ = Annotated[str | None, Option(help="spine, bladder or new-spine.  [in the simulator: either of the first two]")]
 Template = Annotated[
     Path | None,
     Option(metavar="IMAGE", help="The target as it should look: 128 mm square, centred.  [default: the organ's own]"),
@@ -44,7 +44,7 @@ class Rig:
 @dataclass
 class Hardware:
     robot: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Universal Robots arm.  [default: the simulator]")
+        str | None, Option(metavar="ADDRESS", help="A Universal Robots arm, in place of the simulator.")
     ] = None
     images: Annotated[str | None, Option(metavar="HOST[:PORT]", help="Its OpenIGTLink image server.")] = None
     devices: Annotated[tuple[str, str], Option(help="The server's names for the camera and the scanner.")] = (
@@ -53,10 +53,12 @@ class Hardware:
     )
     arm: Annotated[bool, Option("--arm", help="Let the real arm move. Nothing is contacted without it.")] = False
     max_force: Annotated[float, Option(metavar="N", help="The guard stops the arm past this.")] = 25.0
-    max_speed: Annotated[float, Option(metavar="MM/S")] = 250.0
+    max_speed: Annotated[float, Option(metavar="MM/S", help="The arm keeps under this.")] = 250.0
     reach: Annotated[float, Option(metavar="MM", help="Sideways from where it is armed.")] = 260.0
     depth: Annotated[float, Option(metavar="MM", help="Down from where it is armed.")] = 150.0
-    stale: Annotated[float, Option(metavar="MS", help="The age at which any input stops the arm.")] = 90.0
+    stale: Annotated[
+        float, Option(metavar="MS", help="The age at which any input stops the arm, and its watchdog's time.")
+    ] = 90.0
 
     @property
     def asked(self) -> bool:

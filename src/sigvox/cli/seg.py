@@ -104,7 +104,7 @@ def predict(
     text = f"Wrote {folder}: something was found in {sum(one.shape.area > 0 for one in found)} of {len(found)} frames."
     text += " Where no pixel size is known, sizes are in pixels." * any(one.shape.unit == "px" for one in found)
     frames = [{"name": one.name, "presence": one.presence, **asdict(one.shape)} for one in found]
-    report(as_json, {"output": folder, "frames": frames}, text)
+    report(as_json, {"output": folder, "outlined": sum(one.shape.area > 0 for one in found), "frames": frames}, text)
 
 
 def _drawer(model: str | None, masks: Path | None, option: str) -> Any:

@@ -56,8 +56,12 @@ class Training:
                 examples, folder, self.settings(folder), held_out=held_out, progress=progress, **options
             ).card
         text = f"Wrote {folder}, from {len(examples)} pictures. "
-        text += f"On those held out:\n{scores_in_words(card['scores'])}" if held_out else "None were held out to score."
-        report(as_json, {"output": folder, **card}, text)
+        text += (
+            f"On those held out:\n{scores_in_words(card['scores'])}"
+            if card["scores"]
+            else "None were held out to score."
+        )
+        report(as_json, {"output": folder, "training": card["training"], "scores": card["scores"]}, text)
 
 
 def _gathered(source: Path, masks: Path | None, table: Path | None, labelled_by: str | None = None) -> Any:
@@ -115,6 +119,8 @@ def quantize(
     as_json: Json = False,
 ) -> None:
     """Store a model's weights in 4 or 8 bits, with no retraining."""
+    import numpy as np
+
     from sigvox import seg
 
     presets.check_free(folder)
@@ -129,8 +135,8 @@ def quantize(
     small.save(folder)
     result: dict[str, Any] = {"output": folder, "bytes": len(small.graph), **small.card["quantisation"]}
     text = f"Wrote {folder}: {len(small.graph) / 1e6:.2f} MB, from {len(exact.graph) / 1e6:.2f}."
-    if pictures:
-        result["agreement"] = sum(seg.dice(small(one), exact(one)) for one in pictures) / len(pictures)
+    if pairs := [pair for one in pictures if np.any(pair := (small(one), exact(one)))]:
+        result["agreement"] = sum(seg.dice(*pair) for pair in pairs) / len(pairs)
         text += (
             f" On the calibration scans, its masks match the exact model's with a Dice of {result['agreement']:.3f}."
         )

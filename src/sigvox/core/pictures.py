@@ -1,5 +1,7 @@
 """Picture files as arrays."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -21,7 +23,7 @@ def is_deep(page: Image.Image) -> bool:
     return page.mode.startswith(("I", "F"))
 
 
-def save(values: np.ndarray, path: PathLike) -> None:
-    """Write bytes, or a mask as 0 and 255, with no metadata."""
+def save(values: np.ndarray, path: PathLike, **options: Any) -> None:
+    """Write bytes, or a mask as 0 and 255, with no metadata. The options are Pillow's."""
     with atomic(path) as scratch:
-        Image.fromarray(np.uint8(255) * values if values.dtype == bool else values).save(scratch)
+        Image.fromarray(np.uint8(255) * values if values.dtype == bool else values).save(scratch, **options)

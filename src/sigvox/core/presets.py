@@ -79,6 +79,8 @@ def load_graph(folder: PathLike, card: Mapping[str, Any]) -> bytes:
 
 def _read(folder: PathLike, name: str, checksum: str | None = None) -> bytes:
     path = Path(folder, name)
+    if not path.is_file() and any(Path(folder).glob("checkpoint*")):
+        raise SigvoxError(f"{folder}: its training is not finished: repeat that command to carry on")
     if not path.is_file():
         raise SigvoxError(f"{folder}: is not a preset, as it has no {name}: name a folder that training wrote")
     if path.stat().st_size > _MOST_BYTES:

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from sigvox.core.files import PathLike, atomic
 
 
-def save(rows: Sequence[Mapping[str, object]], path: PathLike) -> None:
+def inert(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    def inert(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
+def save(rows: Sequence[Mapping[str, object]], path: PathLike) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         writer = csv.DictWriter(stream, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writeheader()

@@ -27,8 +27,10 @@ def at_rest(position_m: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def control(state: np.ndarray, desired: np.ndarray, force: np.ndarray, impedance: bool, command: np.ndarray) -> None:
-    """Advance by one tick, and write the position to send.
+def control(
+    state: np.ndarray, desired: np.ndarray, force: np.ndarray, impedance: bool, fastest: float, command: np.ndarray
+) -> None:
+    """Advance by one tick, and write the position to send. `fastest` caps the speed along each axis.
 
     Admittance: M x'' + B (x' - u) = desired + force. u follows a breathing surface, and is the integral of the error
     in contact. Impedance, the baseline: the action moves a spring's rest position r, and M x'' + B x' = K (r - x) +
@@ -44,7 +46,7 @@ def control(state: np.ndarray, desired: np.ndarray, force: np.ndarray, impedance
             touching = force[2] > _TOUCH_N
             change = _FOLLOW * min(max(push, -1.2), 3.0) if touching else -20 * state[SURFACE, 2]
             state[SURFACE, 2] = min(max(state[SURFACE, 2] + TICK_S * change, -0.08), 0.1)
-        wanted = min(max(push / damping, slowest) + state[SURFACE, axis], FASTEST_M_S)
+        wanted = min(max(max(push / damping, slowest) + state[SURFACE, axis], -fastest), fastest)
         state[VELOCITY, axis] += (wanted - state[VELOCITY, axis]) * TICK_S / (TICK_S + _MASS_KG[axis] / damping)
         state[POSITION, axis] += TICK_S * state[VELOCITY, axis]
         command[axis] = state[POSITION, axis] + SERVO_LAG_S * state[VELOCITY, axis]

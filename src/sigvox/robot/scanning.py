@@ -16,6 +16,7 @@ from sigvox.core.files import PathLike
 from sigvox.robot import task
 from sigvox.robot.control import TWIST_S
 from sigvox.robot.policy import Policy
+from sigvox.robot.rewards import obtained
 from sigvox.robot.sighting import Tracker
 from sigvox.seg.overlays import gallery, overlay
 
@@ -43,14 +44,14 @@ class Scan:
             forces := force_traces({"Finding, and then sweeping": np.concatenate(self.forces_n)}),
             Path(folder, "force.png"),
         )
-        facts = {"Volume, mL": self.volume_m3 * 1e6, "Found after, s": self.found_s}
-        facts |= {"True volume, mL": truth_m3 * 1e6} if truth_m3 else {}
+        facts = {"Volume, mL": f"{self.volume_m3 * 1e6:.1f}", "Found after, s": self.found_s}
+        facts |= {"True volume, mL": f"{truth_m3 * 1e6:.1f}"} if truth_m3 else {}
         sections = [
             page.Section("Result", "The volume is the step of 2 mm x the sum of the outlined areas.", table=[facts]),
             page.Section(
                 "The sweep", figure=gallery([(*cut, None) for cut in self.cuts[2 :: -(-len(self.cuts) // 8)]])
             ),
-            page.Section("Contact force", figure=forces),
+            page.Section("Contact force", "An image is obtained within the grey band.", figure=forces),
         ]
         page.write(report := Path(folder, "report.html"), "A robot's scan of a bladder", sections)
         return report
@@ -63,6 +64,7 @@ def scan(
 
     env: a `ScanEnv` or a `HardwareEnv`, with episodes of `SECONDS`.
     """
+    env = env.unwrapped
     policy, model, result = Policy.load(policy), seg.Segmenter.load(model), Scan()
     policy.check_fits(env.setup)
     if env.setup.controller != "admittance":
@@ -96,7 +98,7 @@ def scan(
         held = (held + 1) * (sure > 0.3 and math.hypot(*offset) < task.REACH_M)
     env.stop_turning()
     result.found_s = len(result.forces_n) / task.POLICY_HZ
-    goal = observation["pose"][:2].astype(float)
+    goal, brightness = observation["pose"][:2].astype(float), observation["ultrasound"].mean()
 
     def cuts(sign: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """One at each step along y, until the bladder has been seen and then passed."""
@@ -107,11 +109,26 @@ def scan(
             act(task.steer(goal - observation["pose"][:2], observation["force"]))
             if sign * (observation["pose"][1] - mark) >= _STEP_M:
                 mark, mask = mark + sign * _STEP_M, model(picture := env.ultrasound(_SIDE), 1)
+                if not obtained(observation["force"][2]) or picture.mean() < 0.4 * brightness:
+                    raise SigvoxError("the scan failed, as contact or the image was lost during the sweep: try again")
                 blank = 0 if mask.any() else blank + 1
                 yield picture, mask
 
     if not any([cut[1].any() for cut in cuts(-1)]):  # noqa: C419 (the probe must go all the way)
         raise SigvoxError("the segmenter sees no bladder where the policy stopped: check the template and the model")
     result.cuts = list(cuts(1))
+    _check_is_bladder(result.cuts)
     result.volume_m3 = seg.sweep_volume([cut[1] for cut in result.cuts], task.IMAGE_WIDTH_M / _SIDE, step_m=_STEP_M)
     return result
+
+
+def _check_is_bladder(cuts: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    """A bone's shadow is dark too, but only fluid has echoes behind it. And a bladder tapers at both ends."""
+    areas = np.trim_zeros([np.count_nonzero(mask) for _, mask in cuts])
+    picture, mask = max(cuts, key=lambda cut: np.count_nonzero(cut[1]))
+    columns = mask.sum(0) > mask.sum(0).max() / 2
+    behind = picture[np.flatnonzero(mask.any(1))[-1] + 4 :, columns][:30]
+    if not behind.size or behind.mean() < 1.5 * picture[mask].mean() + 10:
+        raise SigvoxError("no whole bladder was found: nothing echoes behind the dark region, as behind a bone")
+    if max(areas[0], areas[-1]) > 0.8 * max(areas):
+        raise SigvoxError("the segmenter lost the bladder during the sweep, so its volume would be too small")

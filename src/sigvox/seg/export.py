@@ -25,7 +25,9 @@ def export(model: Segmenter | PathLike, path: PathLike, *, int8: Sequence[np.nda
     check_suffix(path, (".onnx",))
     model = Segmenter.load(model)
     proto = graph.onnx().load_from_string(model.graph if int8 is None else _in_integers(model.graph, int8))
-    proto.metadata_props.add(key="sigvox_card", value=json.dumps(model.card))
+    proto.metadata_props.add(
+        key="sigvox_card", value=json.dumps({key: value for key, value in model.card.items() if key != "fingerprints"})
+    )
     with atomic(path) as scratch:
         scratch.write_bytes(proto.SerializeToString())
 

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-import logging
+import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
 from sigvox.core import pictures, tables
+from sigvox.core.arrayfile import blame
 from sigvox.core.errors import SigvoxError, raise_together
 from sigvox.core.files import PathLike, atomic
 from sigvox.core.parallel import spread, thread_count
 from sigvox.core.progress import Advance, quiet
-from sigvox.seg.formats.loading import DRAFTS, PREDICTED, frame_names, load, scans_in
+from sigvox.seg.formats.loading import DRAFTS, NO_SCAN, PREDICTED, frame_names, load, scans_in
+from sigvox.seg.labels import digest
 from sigvox.seg.measures import Shape, measure
 from sigvox.seg.overlays import overlay
 from sigvox.seg.segmenter import Segmenter
+
+_STAMP = "sigvox-predicted"
 
 
 @dataclass(frozen=True)
@@ -65,28 +75,44 @@ def predict(
         and any(folder.resolve() in path.resolve().parents for path in scans.values())
     ):
         raise SigvoxError(f"{folder}: holds the scans, and predictions would be taken for true masks: choose another")
+    if (table := folder / "measurements.csv").exists() and not ours:
+        raise SigvoxError(f"{table}: was not written by `predict`, and would be lost: choose another folder")
+    with blame(table):
+        earlier = (
+            [row for row in csv.DictReader(table.read_text("utf-8-sig").splitlines(True)) if row["name"]]
+            if table.exists()
+            else []
+        )
     with atomic(folder / PREDICTED) as mark:
         mark.touch()
     inner = threads if len(scans) == 1 else 1
 
     def findings(name: str) -> Iterator[Finding]:
         clip = load(scans[name], pixel_m=pixel_m, blank=blank)
+        if NO_SCAN in clip.notes:
+            raise SigvoxError(f"{scans[name]}: no scan area was found in it: if it is all scan, give --keep-surround")
         names = frame_names(name, len(clip.frames))
         if clash := len(names) > 1 and scans.keys() & set(names):
             raise SigvoxError(f"{scans[name]}: one of its frames would get the name of {scans[min(clash)]}: rename one")
 
-        def one(index: int) -> Finding:
-            mask, presence = segmenter.outline(
-                picture := clip.frames[index], inner if len(names) == 1 else 1, clip.panes
-            )
-            pictures.save(mask, folder / f"{names[index]}_mask.png")
-            pictures.save(overlay(picture, mask), folder / f"{names[index]}_overlay.jpg")
+        def one(index: int) -> list[Finding]:
+            picture, target = clip.frames[index], folder / f"{names[index]}_mask.png"
+            if target.exists() and not _is_untouched(target):
+                raise SigvoxError(
+                    f"{scans[name]}: its mask {target} was drawn or edited by someone, and is kept: move it away"
+                )
+            mask, presence = segmenter.outline(picture, inner if len(names) == 1 else 1, clip.panes)
+            (stamp := PngInfo()).add_text(_STAMP, digest(mask))
+            pictures.save(mask, target, pnginfo=stamp, compress_level=3)
+            pictures.save(overlay(picture, mask), folder / f"{names[index]}_overlay.jpg", quality=90)
             progress(1 / len(scans) / len(names))
-            return Finding(names[index], presence, measure(mask, clip.pixel_m))
+            views = {f"{names[index]}, pane {number}": mask[pane] for number, pane in enumerate(clip.panes, 1)}
+            return [
+                Finding(label, presence, measure(view, clip.pixel_m))
+                for label, view in (views or {names[index]: mask}).items()
+            ]
 
-        if not clip.frames[0].any():
-            logging.getLogger("sigvox").warning("%s: no scan was found in the picture, so it is blank.", scans[name])
-        yield from spread(one, range(len(names)), inner)
+        return chain.from_iterable(spread(one, range(len(names)), inner))
 
     def attempt(name: str) -> list[Finding] | str:
         try:
@@ -99,6 +125,14 @@ def predict(
     results = spread(attempt, list(scans), threads)
     found = [finding for result in results if isinstance(result, list) for finding in result]
     if found:
-        tables.save([finding.row() for finding in found], folder / "measurements.csv")
+        rows = {tables.inert(finding.name): finding.row() for finding in found}
+        tables.save([*(row for row in earlier if row["name"] not in rows), *rows.values()], table)
     raise_together([result for result in results if isinstance(result, str)], len(scans))
     return found
+
+
+def _is_untouched(path: Path) -> bool:
+    """Whether a mask is still as `predict` wrote it."""
+    with suppress(OSError), Image.open(path) as stored:
+        return stored.info.get(_STAMP) == digest(np.asarray(stored) > 0)
+    return False

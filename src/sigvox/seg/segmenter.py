@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,11 @@ from sigvox.core.parallel import thread_count
 from sigvox.seg.data import Clip, check_size
 
 FIELD, SHIPPED = "seg", ("breast", "bladder")
+
+
+def fingerprint(picture: np.ndarray) -> str:
+    """Enough to know a picture again, and too little to learn anything of it."""
+    return hashlib.sha256(picture.tobytes()).hexdigest()[:10]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,11 @@ class Segmenter:
             raise SigvoxError(f"{model}: is not a model: name {', '.join(SHIPPED)}, or a folder that training wrote")
         card, weights = presets.load(model, FIELD)
         return cls(card, presets.load_graph(model, card), weights)
+
+    @property
+    def seen(self) -> set[str]:
+        """The fingerprints of the pictures that it was trained on."""
+        return set(self.card.get("fingerprints", "").split())
 
     def save(self, folder: PathLike) -> None:
         presets.save(folder, FIELD, self.card, self.weights, self.graph)

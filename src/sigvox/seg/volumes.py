@@ -120,6 +120,12 @@ def sweep_volume(
     (down, across), rows = _calibrated(pixel_m), np.array([np.count_nonzero(mask, axis=1) for mask in masks])
     if rows.any() and max(rows[0].sum(), rows[-1].sum()) > rows.sum(1).max() / 2:
         raise SigvoxError("the sweep starts or ends well inside the organ, so its volume would be too small")
+    areas = np.trim_zeros(rows.sum(1))
+    if (gaps := np.flatnonzero(areas == 0)).size and min(
+        areas[: gaps[0]].max(), areas[gaps[-1] :].max()
+    ) > areas.max() / 4:
+        first = np.flatnonzero(rows.any(1))[0] + gaps[0]
+        raise SigvoxError(f"frame {first} of the sweep is empty between full ones, so its volume would be too small")
     if step_m is not None:
         return float(rows.sum() * down * across * check_range("the step", step_m * 1e3, 0.02, 50, "mm") / 1e3)
     check_range("the sweep's whole angle", math.degrees(step_rad or 0) * (len(rows) - 1), 5, 180, "degrees")

@@ -20,6 +20,7 @@ from sigvox.robot.spaces import Observation
 from sigvox.robot.task import Setup
 
 _HOMING_M_S, _HOMING_RAD_S, _UNSEEN_M = 0.04, 1.0, 0.05
+_PROBING_M, _TOUCH_N, _DRIFT_N = 0.02, 1.0, 4.0
 
 
 class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
@@ -45,6 +46,7 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
         self._arm, self._images, self._clock, self._length = arm, images, clock, round(seconds * task.POLICY_HZ)
         self._due, self._awake = clock.monotonic(), Event()
         self._keeper: Thread | None = None
+        self._fastest_m_s, self._zeroed = limits.speed_m_s / 2, False
         self._wait()
 
     @classmethod
@@ -74,9 +76,11 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
                 "nothing was contacted, as the arm is not armed. Put the probe 7 cm over a phantom, never a person, "
                 "pointing down, keep the emergency stop at hand, and then add --arm"
             )
-        setup, limits = setup or Setup(), limits or Limits()
+        if devices[0] == devices[1]:
+            raise SigvoxError("the camera and the scanner need two different device names")
+        setup, limits, template = setup or Setup(), limits or Limits(), np.array(template, order="C")
         # A kernel's first call is slow, and must not come while the arm moves.
-        control(at_rest(np.zeros(3)), np.zeros(3), np.zeros(3), False, np.zeros(3)), twist(0.0)
+        control(at_rest(np.zeros(3)), np.zeros(3), np.zeros(3), False, 0.1, np.zeros(3)), twist(0.0)
         Tracker().update(template, template, np.zeros(4), 0)
         with ExitStack() as stack:
             stack.callback((link := ImageLink(images, *devices)).close)
@@ -91,7 +95,9 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
         super().reset(seed=seed)
         with self.guard.watching():
             self._go_home()
+            self._check_clear()
             self._arm.zero_force()
+            self._zeroed = True
             self._state, self._tracker, self._turning = at_rest(np.array(task.HOME_M)), Tracker(), True
             self._steps = self._kept = self._held = 0
             return self._observe(self._tick()), {}
@@ -105,7 +111,14 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
             desired, command, forces = task.desired_force(np.asarray(action)), np.zeros(3), []
             for tick in range(task.TICKS):
                 forces.append((reading := self._tick()).force_n)
-                control(self._state, desired, reading.force_n, self.setup.controller == "impedance", command)
+                control(
+                    self._state,
+                    desired,
+                    reading.force_n,
+                    self.setup.controller == "impedance",
+                    self._fastest_m_s,
+                    command,
+                )
                 self.guard.servo(
                     reading, command, twist((self._steps * task.TICKS + tick + 1) * task.TICK_S) * self._turning
                 )
@@ -125,7 +138,9 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
                 "terms": terms,
                 "forces_n": np.array(forces),
             }
-            return observation, sum(terms.values()), False, self._steps >= self._length, info
+            if over := self._steps >= self._length:
+                self.park()
+            return observation, sum(terms.values()), False, over, info
 
     def park(self) -> None:
         """Take the probe home, and let it wait there for as long as the caller is busy."""
@@ -150,7 +165,7 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
 
     def __exit__(self, *raised: Any) -> Any:
         try:
-            if raised[0] is None and self.guard.cause is None:
+            if raised[0] is None and self.guard.cause is None and not self._keeper:
                 self._go_home()
         finally:
             self.close()
@@ -170,22 +185,38 @@ class HardwareEnv(gymnasium.Env[Observation, np.ndarray]):
     def _go_home(self) -> None:
         """Straight up, and then across."""
         self._wake()
-        reading = self._tick()
-        here, heading = reading.tip_m, reading.heading_rad
-        for goal in (np.array([*here[:2], max(here[2], task.HOME_M[2])]), np.array(task.HOME_M)):
-            seconds = max(math.dist(here, goal) / _HOMING_M_S, abs(heading) / _HOMING_RAD_S) + 0.05
-            for share in np.linspace(0, 1, round(seconds / task.TICK_S)):
-                self.guard.servo(self._tick(), here + share * (goal - here), heading * (1 - share))
-            here, heading = goal, 0.0
+        x, y, z = self._tick().tip_m
+        self._move(np.array([x, y, max(z, task.HOME_M[2])]))
+        self._move(np.array(task.HOME_M))
+
+    def _move(self, goal: np.ndarray) -> np.ndarray:
+        """Go there in a straight line, and return the force on arrival."""
+        start = self._tick()
+        seconds = math.dist(start.tip_m, goal) / min(_HOMING_M_S, self._fastest_m_s)
+        shares = np.linspace(0, 1, round(max(seconds, abs(start.heading_rad) / _HOMING_RAD_S) / task.TICK_S) + 2)
+        for share in (*shares, *[1] * 20):
+            reading = self._tick()
+            self.guard.servo(reading, start.tip_m + share * (goal - start.tip_m), start.heading_rad * (1 - share))
+        return reading.force_n
+
+    def _check_clear(self) -> None:
+        """A sensor that is zeroed in contact hides that much force from the guard. In air, a lift changes nothing."""
+        felt, home = self._tick().force_n, np.array(task.HOME_M)
+        if not self._zeroed:
+            felt = felt - self._move(home + np.array([0, 0, _PROBING_M]))
+        touching = math.hypot(*felt) > (_DRIFT_N if self._zeroed else _TOUCH_N)
+        self.guard.require(not touching, "the probe touches something at its home, which must be 7 cm over the phantom")
+        self._move(home)
 
     def _wait(self) -> None:
-        """Feed the arm's watchdog from a thread. That is done only at home, where a hung caller can do no harm."""
+        """At home, where a hung caller can do no harm, the arm feeds its own watchdog. A thread keeps the guard's."""
 
         def keep() -> None:
-            with suppress(SigvoxError):  # a lost arm is found at the next reading
+            with suppress(SigvoxError), self.guard.watching():  # the caller hears of it at its next call
                 while not self._awake.wait(2 * task.TICK_S):
-                    self._arm.keep_alive()
+                    self.guard.read({})
 
+        self._arm.wait()
         self._awake.clear()
         self._keeper = Thread(target=keep, daemon=True)
         self._keeper.start()

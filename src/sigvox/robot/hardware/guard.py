@@ -14,6 +14,7 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_range
 from sigvox.robot import task
 
+AGAIN = "The probe may still be pressing: jog it clear, and arm it again"
 _JUMP_M, _TURN_RAD = 0.025, 0.5
 
 
@@ -37,7 +38,7 @@ class Arm(Protocol):
     def read(self) -> Reading: ...
     def servo(self, tip_m: np.ndarray, heading_rad: float) -> None: ...
     def zero_force(self) -> None: ...
-    def keep_alive(self) -> None: ...
+    def wait(self) -> None: ...
     def stop(self) -> None: ...
     def close(self) -> None: ...
 
@@ -77,17 +78,17 @@ class Guard:
     def watching(self) -> Iterator[None]:
         """Whatever goes wrong in the block, Ctrl-C included, stops the arm."""
         if self.cause is not None:
-            raise Stopped(f"the arm was stopped, as {self.cause}: arm it again")
+            raise Stopped(f"the arm was told to stop ({self.cause}). {AGAIN}")
         try:
             yield
         except BaseException as error:
-            self.stop(f"of {type(error).__name__}")
+            self.stop(str(error) or type(error).__name__)
             raise
 
     def require(self, sound: bool, fault: str) -> None:
         if not sound:
             self.stop(fault)
-            raise Stopped(f"the guard stopped the arm: {fault}")
+            raise Stopped(f"the guard told the arm to stop: {fault}. {AGAIN}")
 
     def read(self, arrivals: Mapping[str, float]) -> Reading:
         """arrivals: when each stream of images last gave a new one."""
@@ -101,7 +102,7 @@ class Guard:
         self.require(not reading.halted, "the arm made a protective or emergency stop")
         self.require(math.hypot(*reading.force_n) <= limits.force_n, f"the force is over {limits.force_n:g} N")
         self.require(
-            math.hypot(*reading.velocity_m_s) <= limits.speed_m_s, f"the speed is over {limits.speed_m_s:g} m/s"
+            math.hypot(*reading.velocity_m_s) <= limits.speed_m_s, f"the speed is over {limits.speed_m_s * 1e3:g} mm/s"
         )
         self.require(self._inside(reading.tip_m), "the probe has left the workspace")
         return reading

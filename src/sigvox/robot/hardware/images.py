@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 from sigvox.core.errors import SigvoxError, require
 from sigvox.robot.task import IMAGE_WIDTH_M
 
+_DARK = 15
 _PORT, _MOST_BYTES, _WAIT_S, _WIDEST_M = 18944, 2**26, 5.0, 0.4
 
 
@@ -62,12 +63,7 @@ class ImageLink:
                 self._heard.add(name)
                 if role := self._roles.get(name):
                     (message := self._messages.ImageMessage()).unpack(fields, body)
-                    # A server may go on sending a frozen scanner's last frame.
-                    if (
-                        role not in self._latest
-                        or not message.timestamp
-                        or message.timestamp != self._latest[role].timestamp
-                    ):
+                    if role not in self._latest or not _repeats(message, self._latest[role], role):
                         self._latest[role], self.arrivals[role] = message, time.monotonic()
                     if len(self._latest) == 2:
                         self._ready.set()
@@ -92,11 +88,19 @@ class ImageLink:
             )
         width, height = np.maximum(np.rint(extent_m / IMAGE_WIDTH_M * side), 1).astype(int)
         scaled = np.asarray(picture.resize((width, height), Image.Resampling.BOX))
-        return scaled[np.minimum(np.arange(side), height - 1)][
-            :, (np.arange(side) + (width - side) // 2).clip(0, width - 1)
-        ]
+        return np.ascontiguousarray(
+            scaled[np.minimum(np.arange(side), height - 1)][
+                :, (np.arange(side) + (width - side) // 2).clip(0, width - 1)
+            ]
+        )
 
     def close(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
+
+
+def _repeats(message: Any, last: Any, role: str) -> bool:
+    """A server may go on sending a frozen scanner's last frame, even with new times. Live speckle is never the same."""
+    frozen = role == "ultrasound" and np.array_equal(message.image, last.image) and message.image.mean() > _DARK
+    return bool(frozen or (message.timestamp and message.timestamp == last.timestamp))

@@ -8,6 +8,9 @@ import json
 import os
 import signal
 import sys
+import time
+from contextlib import suppress
+from threading import Event, Lock, Thread
 from typing import Any
 
 
@@ -19,6 +22,14 @@ def main(address: str, hertz: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # ur_rtde prints
     links: dict[str, Any] = {}
+    waiting, turn = Event(), Lock()
+
+    def feed_watchdog() -> None:
+        while waiting.wait():
+            with turn, suppress(RuntimeError):
+                if waiting.is_set():
+                    links["control"].kickWatchdog()
+            time.sleep(0.01)
 
     def answer(name: str, *values: Any) -> Any:
         if name == "listen":
@@ -26,13 +37,19 @@ def main(address: str, hertz: str) -> None:
         elif name == "command":
             links["control"] = rtde_control.RTDEControlInterface(address, float(hertz))
         elif name == "read":
-            arm = links["receive"]
+            if not (arm := links["receive"]).isConnected():
+                raise RuntimeError("the connection is lost, so no stop can reach it")
             halted = arm.isProtectiveStopped() or arm.isEmergencyStopped()
             return arm.getTimestamp(), arm.getActualTCPPose(), arm.getActualTCPSpeed(), arm.getActualTCPForce(), halted
+        elif name == "wait":
+            waiting.set()
         else:
-            return getattr(links["control"], name)(*values)
+            with turn:
+                waiting.clear()
+                return getattr(links["control"], name)(*values)
         return True
 
+    Thread(target=feed_watchdog, daemon=True).start()
     try:
         for line in sys.stdin:
             try:
@@ -41,7 +58,7 @@ def main(address: str, hertz: str) -> None:
                 print(json.dumps({"error": str(error)}), file=answers)
     finally:
         if "control" in links:  # the caller has finished, or has been killed
-            links["control"].stopScript()
+            answer("stopScript")
         os._exit(0)
 
 

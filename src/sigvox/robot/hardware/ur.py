@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from sigvox.core.errors import SigvoxError, require
 from sigvox.robot.control import SERVO_LAG_S
 from sigvox.robot.hardware import rtde_relay
-from sigvox.robot.hardware.guard import Reading
+from sigvox.robot.hardware.guard import AGAIN, Reading
 from sigvox.robot.task import HOME_M, TICK_S
 
 _GAIN, _UPRIGHT_RAD, _CONNECT_S = 300.0, math.radians(10), 15.0
@@ -33,10 +33,11 @@ class UrArm:
     def __init__(self, address: str, silence_s: float) -> None:
         require("rtde_control", extra="hardware", purpose="a real arm")
         self._address, self._silence_s, self._lock = address, silence_s, Lock()
+        self._waiting = False
         self._answers: SimpleQueue[bytes] = SimpleQueue()
         command = [sys.executable, "-P", rtde_relay.__file__, address, str(1 / TICK_S)]
         self._relay: Any = subprocess.Popen(
-            command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
         )
         Thread(target=self._listen, daemon=True).start()
         try:
@@ -69,10 +70,13 @@ class UrArm:
                 self._relay.stdin.close()  # its answers would be out of step from here on
                 answer = {"error": "no answer in time"}
         if answer is False or isinstance(answer, dict):
-            cause = " ".join(answer["error"].split())[:120] if answer else "its program has stopped"
-            raise SigvoxError(
-                f"the arm at {self._address} failed to {name} ({cause}): check that it is in remote control, and arm it again"
+            cause = (
+                " ".join(answer["error"].split())[:120]
+                if answer
+                else "its program was stopped, by its watchdog or by hand"
             )
+            advice = "Check that it is on, and in remote control" if name in ("listen", "command") else AGAIN
+            raise SigvoxError(f"the arm at {self._address} did not take '{name}': {cause}. {advice}")
         return answer
 
     def _take_home(self, pose: np.ndarray) -> None:
@@ -82,7 +86,7 @@ class UrArm:
         self._axes = Rotation.from_euler("z", math.atan2(pose[0], -pose[1])).as_matrix()
 
     def read(self) -> Reading:
-        stamp, pose, speed, force, halted = self._call("read")
+        stamp, pose, speed, force, halted = self._call("read", seconds=_CONNECT_S if self._waiting else None)
         sound = np.isfinite(pose).all()
         turn = (Rotation.from_rotvec(pose[3:]) * self._upright.inv()).as_rotvec()[2] if sound else math.nan
         tip, velocity, pushed = np.array([pose[:3] - self._origin, speed[:3], force[:3]]) @ self._axes
@@ -91,13 +95,15 @@ class UrArm:
     def servo(self, tip_m: np.ndarray, heading_rad: float) -> None:
         turned = Rotation.from_rotvec([0, 0, heading_rad]) * self._upright
         pose = [*(self._origin + self._axes @ (tip_m - HOME_M)), *turned.as_rotvec()]
+        self._waiting = False
         self._call("servoL", pose, 0, 0, TICK_S, SERVO_LAG_S, _GAIN)
 
     def zero_force(self) -> None:
         self._call("zeroFtSensor")
 
-    def keep_alive(self) -> None:
-        self._call("kickWatchdog")
+    def wait(self) -> None:
+        """Until the next command, the relay feeds the watchdog, which a busy Python could not be sure to do."""
+        self._waiting = self._call("wait")
 
     def stop(self) -> None:
         """It waits for no answer, as the arm may have gone."""

@@ -64,7 +64,7 @@ class _Watch(BaseCallback):
         if episodes:
             reward = float(np.mean([episode["r"] for episode in episodes])) / _REWARD_SCALE
             self._curve.append({"step": self.num_timesteps, "reward": reward, "success": float(np.mean(successes))})
-        self._progress(ROLLOUT / self._steps)
+        self._progress(min(self.locals["n_rollout_steps"] * self.training_env.num_envs / self._steps, 1))
         if time.monotonic() > self._saved + _SAVE_EVERY_S:
             self._saved = time.monotonic()
             notes = {"format_version": "1", "step": str(self.num_timesteps), "curve": json.dumps(self._curve)}
@@ -93,7 +93,8 @@ def train_policy(
             done, curve = int(notes["step"]), json.loads(notes["curve"])
         logging.getLogger("sigvox").info("Resuming at step %d of %d.", done, steps)
         progress(done / steps)
-    each = min(ROLLOUT, max(steps, 64)) // len(envs)
+    # A real arm is alone, and a stop loses its rollout, so that is kept short.
+    each = min(ROLLOUT if len(envs) > 1 else ROLLOUT // 4, max(steps, 64)) // len(envs)
     model = PPO(
         "MlpPolicy",
         DummyVecEnv([lambda env=env: Monitor(env) for env in envs]),  # type: ignore[misc]

@@ -40,7 +40,7 @@ class ScanEnv(gymnasium.Env[Observation, np.ndarray]):
         render_mode: str | None = None,
     ) -> None:
         self.conditions = (condition,) if isinstance(condition, str) else tuple(condition)
-        for name in self.conditions:
+        for name in self.conditions or ("",):
             task.check_choice("condition", name, task.CONDITIONS)
         task.check_choice("organ", organ or "spine", task.ORGANS)
         self.setup, self.organ, self.render_mode = setup or Setup(), organ, render_mode
@@ -73,7 +73,8 @@ class ScanEnv(gymnasium.Env[Observation, np.ndarray]):
         action = np.asarray(action)
         if action.shape != (3,) or not np.isfinite(action).all():
             raise SigvoxError(f"an action is three finite numbers, not {action}")
-        world = self.world
+        if not hasattr(world := self.world, "scene"):
+            raise gymnasium.error.ResetNeeded("call reset before step")
         world.step(task.desired_force(action))
         observation, offset, pressed = self._observe(), self._offset(), world.forces[:, 2].tolist()
         imaging, aside = rewards.obtained(min(pressed)) and rewards.obtained(max(pressed)), math.hypot(*offset[:2])

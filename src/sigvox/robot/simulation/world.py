@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from sigvox.core.jit import inline, kernel
-from sigvox.robot.control import POSITION, REST, SERVO_LAG_S, at_rest, control, twist
+from sigvox.robot.control import FASTEST_M_S, POSITION, REST, SERVO_LAG_S, at_rest, control, twist
 from sigvox.robot.simulation.scene import TOP_M, Scene, Shape, rise, turned
 from sigvox.robot.task import TICK_S, TICKS
 
@@ -174,7 +174,7 @@ def _tick(
             state[row, :2] += shoved * work[_PUSH:_BREATH]
             state[row, 2] += shoved * 0.01
         work[_DESIRED : _DESIRED + 2] = -work[_SENSED : _SENSED + 2]
-    control(state, work[_DESIRED:_SENSED], work[_SENSED:_COMMAND], work[_IMPEDANCE] > 0, work[_COMMAND:])
+    control(state, work[_DESIRED:_SENSED], work[_SENSED:_COMMAND], work[_IMPEDANCE] > 0, FASTEST_M_S, work[_COMMAND:])
     work[_TIME] += TICK_S
     if work[_TWISTS]:
         work[_HEADING] = twist(work[_TIME])

@@ -1,6 +1,7 @@
 """Opening a picture, a video or a DICOM file, and finding those in a folder."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -21,6 +22,7 @@ from sigvox.seg.formats import dicom
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".gif")
 MASK_NAME = re.compile(r"(.*)_(?:mask|annotation)(?:_\d+)?", re.I | re.S)
 MASK_FOLDERS = ("masks", "mask")
+NO_SCAN = "no scan area was found, so all or nearly all is blanked"
 DRAFTS, PREDICTED = "drafts.jsonl", ".predicted"
 """Files that mark a folder as one that sigvox filled."""
 
@@ -48,8 +50,10 @@ def load(path: PathLike, *, pixel_m: Any = None, blank: bool = True) -> Clip:
             return clip
         from sigvox.seg.area import scan_area
 
-        area = scan_area(clip.frames[np.unique(np.linspace(0, len(clip.frames) - 1, 6).astype(int))], allowed)
-        note = "all outside the scan area is blanked" if area.any() else "no scan area was found, so all is blanked"
+        some = clip.frames[np.unique(np.linspace(0, len(clip.frames) - 1, 6).astype(int))]
+        area, lit = scan_area(some, allowed), some.max(0) > 8
+        found = np.count_nonzero(area) >= 0.05 * np.count_nonzero(lit)
+        note = "all outside the scan area is blanked" if found else NO_SCAN
         return replace(clip, frames=framewise(lambda values: values * area, clip.frames), notes=(*clip.notes, note))
 
 
@@ -95,13 +99,15 @@ def scans_in(path: PathLike) -> dict[str, Path]:
     files = sorted(filter(is_wanted, path.rglob("*")), key=lambda file: natural(str(file)))
     if not files:
         raise SigvoxError(f"{path}: holds no pictures, videos or DICOM files")
-    for name in (
-        stem,
+    names = {file: stem(file) for file in files}
+    for longer in (
         lambda file: "_".join([*file.parent.relative_to(path).parts, stem(file)]),
         lambda file: "_".join(file.relative_to(path).parts),
     ):
-        if len({name(file).casefold() for file in files}) == len(files):
-            return {name(file): file for file in files}
+        counts = Counter(name.casefold() for name in names.values())
+        names = {file: name if counts[name.casefold()] == 1 else longer(file) for file, name in names.items()}
+    if len({name.casefold() for name in names.values()}) == len(files):
+        return {name: file for file, name in names.items()}
     raise SigvoxError(f"{path}: two of its files would get one name: rename one")
 
 

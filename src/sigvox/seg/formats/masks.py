@@ -17,7 +17,7 @@ from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 from sigvox.seg.data import Clip, check_size
-from sigvox.seg.formats.loading import DRAFTS, MASK_FOLDERS, MASK_NAME, among_drafts, frame_names, stem
+from sigvox.seg.formats.loading import DRAFTS, MASK_FOLDERS, MASK_NAME, PREDICTED, among_drafts, frame_names, stem
 
 
 def load_mask(path: PathLike) -> np.ndarray:
@@ -77,7 +77,11 @@ class Masks:
         files = [file for file in folder.rglob("*") if not among_drafts(file, folder)]
         marked = {file for file in files if MASK_NAME.fullmatch(file.stem) or file.parent.name in MASK_FOLDERS}
         for parent in () if marked else (folder, folder.absolute().parent):
-            if found := [parent / name for name in MASK_FOLDERS if (parent / name).is_dir()]:
+            if found := [
+                parent / name
+                for name in MASK_FOLDERS
+                if (parent / name).is_dir() and not (parent / name / PREDICTED).exists()
+            ]:
                 return cls(found[0], scans)
             if len(found := list(parent.glob("*coco*.json"))) == 1:
                 return cls(found[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from sigvox.core.limits import check_bytes
 from sigvox.core.progress import Advance, quiet
 from sigvox.seg import graph
 from sigvox.seg.evaluation import Score, score, summarise
-from sigvox.seg.segmenter import Segmenter
+from sigvox.seg.segmenter import Segmenter, fingerprint
 from sigvox.seg.training.examples import Example, describe
 from sigvox.seg.training.settings import ENCODERS, Settings
 
@@ -54,7 +55,14 @@ def train(
     if not any(example.mask.any() for example in examples):
         raise SigvoxError(f"none of the {len(examples)} pictures to train on has anything in its mask")
     presets.check_free(folder)
-    weights, origin = _starting_point(start, settings)
+    weights, origin, seen = _starting_point(start, settings)
+    known = {example.group for example in held_out if fingerprint(example.picture) in seen}
+    if len(unseen := [example for example in held_out if example.group not in known]) < len(held_out):
+        logging.getLogger("sigvox").warning(
+            "%d held-out pictures are not scored, as the start was trained on their patients.",
+            len(held_out) - len(unseen),
+        )
+    held_out, seen = unseen, {*seen, *(fingerprint(example.picture) for example in examples)}
     side = settings.side * 4 // 3
     check_bytes(2 * side**2 * len(examples), "the examples", "thin the clips, or train at a smaller side")
     squares = np.array([example.square(side) for example in examples])
@@ -80,7 +88,11 @@ def train(
         )
         network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         inner = to_onnx(network, {"square": torch.zeros(2, 1, settings.side, settings.side)}, {"square": [0]})
-    card = {"architecture": settings.architecture, "training": training | {"seconds": round(history.seconds)}}
+    card: dict[str, Any] = {
+        "architecture": settings.architecture,
+        "training": training | {"seconds": round(history.seconds)},
+    }
+    card["fingerprints"] = " ".join(sorted(seen))
     state = {name: values.numpy() for name, values in network.state_dict().items()}
     model = Segmenter(card, graph.wrapped(inner, settings.side, _GATE), state)
     model = replace(model, card=card | {"scores": summarise(examine(model, held_out, threads)) if held_out else {}})
@@ -97,15 +109,15 @@ def examine(model: Segmenter, examples: Sequence[Example], threads: int | None =
     ]
 
 
-def _starting_point(start: Segmenter | PathLike, settings: Settings) -> tuple[Any, Any]:
-    """The weights to start from, if any, and what the card says of them."""
+def _starting_point(start: Segmenter | PathLike, settings: Settings) -> tuple[Any, Any, set[str]]:
+    """The weights to start from, if any, what the card says of them, and the pictures that they have seen."""
     if start in ("imagenet", "random"):
         encoder = ENCODERS.get(settings.architecture) if start == "imagenet" else None
-        return None, f"timm/{encoder}, from ImageNet" if encoder else "random"
+        return None, f"timm/{encoder}, from ImageNet" if encoder else "random", set()
     model = Segmenter.load(start)
     if not model.weights:
         raise SigvoxError("a quantised model cannot be trained on: start from one that `train` or `pretrain` wrote")
     if model.card["architecture"] != settings.architecture:
         theirs = model.card["architecture"]
         raise SigvoxError(f"the start is a '{theirs}' network, not '{settings.architecture}': give --network {theirs}")
-    return model.weights, model.card["training"]
+    return model.weights, model.card["training"], model.seen
