@@ -1,5 +1,7 @@
 """The `sigvox` command. Each command imports the library only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -118,8 +120,11 @@ def main(arguments: list[str] | None = None) -> int:
     log, handler = logging.getLogger("sigvox"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
-    if arguments is None:  # a scheduler's or `timeout`'s kill then tidies up as Ctrl-C does
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:  # the process is ours
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill tidies up as Ctrl-C does
+        # Imports make a million objects that all live on, and collecting among them is much of a short command's time.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     try:
         return app(arguments, prog_name="sigvox", standalone_mode=False) or 0
     except typer.TyperException as error:

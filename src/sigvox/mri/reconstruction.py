@@ -74,7 +74,9 @@ def reconstruct(
                     store[index] = array
             progress(1 / len(data))
     stack = data.stack or ()
-    stacked = [one.frames(stack) if isinstance(one, Spool) else one.reshape((*stack, *one.shape[1:])) for one in stores]
+    stacked: list[Any] = [
+        one.frames(stack) if isinstance(one, Spool) else one.reshape((*stack, *one.shape[1:])) for one in stores
+    ]
     ranks = stacked.pop()
     if not isinstance(kspace, KSpace) and is_tensor(kspace):
         stacked = [namespace(kspace).asarray(array, device=kspace.device) for array in stacked]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,10 +30,11 @@ class Network(nn.Module):
                     f"timm/{ENCODERS[architecture]}: cannot be fetched from the model hub: connect once, or start from "
                     "'random' or from a preset"
                 ) from error
-        with torch.no_grad():  # most pixels are outside, and learning so would take hundreds of steps
-            last = [layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d)][-1]
-            last.bias.fill_(-2)
-        self.presence = nn.Conv2d(2 * self.body.depth, 1, 1)  # type: ignore[arg-type]
+        # Most pixels are outside, and learning so would take hundreds of steps.
+        body: Any = self.body
+        last: Any = [layer for layer in body.modules() if isinstance(layer, nn.Conv2d)][-1]
+        nn.init.constant_(last.bias, -2)
+        self.presence = nn.Conv2d(2 * body.depth, 1, 1)
 
     def forward(self, square: Tensor) -> tuple[Tensor, Tensor]:
         centred = square - square.mean((2, 3), keepdim=True)
