@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 from importlib.resources import files
 from pathlib import Path
 
@@ -59,3 +60,9 @@ def run(tmp_path, monkeypatch, capsys):
     """Runs a command line in an empty folder: returns the exit code, standard output and standard error."""
     monkeypatch.chdir(tmp_path)
     return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A run in a shell's background ignores Ctrl-C, and so would the commands that the tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

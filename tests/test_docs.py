@@ -75,14 +75,11 @@ def test_the_commands_run(files, run, page, wanted):
 @pytest.mark.parametrize(
     ("page", "holds"),
     [
-        ("segmentation.md", lambda names: names["mask"].any()),
         ("seg-models.md", lambda names: np.shape(names["mask"]) == (480, 640)),
         ("robot.md", lambda names: names["info"]["is_success"]),
     ],
 )
 def test_the_python_runs(files, page, holds):
-    Path("labels").mkdir()
-    Path("labels/drafts.jsonl").touch()
     seg.export("bladder", "model.onnx")
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1], names := {})
     assert holds(names)

@@ -61,10 +61,11 @@ def test_the_docs_python(drafts, tmp_path, monkeypatch, capsys):
     drafts.decide("c", "accept", reviewer="a script")
     monkeypatch.chdir(tmp_path)
     drafts.folder.rename("labels")
+    Path("scans/a.png").rename("scan.png")
     exec(
         re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/segmentation.md").read_text(), re.S)[1], {}
     )
-    assert capsys.readouterr().out.startswith("c c samus.onnx, by the published recipe a script Shape(area=3")
+    assert capsys.readouterr().out.endswith("c c samus.onnx, by the published recipe a script\n")
 
 
 def test_otsu_parts_two_classes():
@@ -78,7 +79,7 @@ def test_a_second_run_adds_only_what_is_new_and_names_faults(drafts, screenshot,
     (tmp_path / "scans/broken.png").write_bytes(b"no")
     Image.fromarray(screenshot(5)[0]).save(tmp_path / "scans/d.png")
     Image.fromarray(screenshot(6)[0]).save(tmp_path / "scans/c.png")
-    with pytest.raises(SigvoxError, match=r"broken.png: cannot be read.*rest are drafted"):
+    with pytest.raises(SigvoxError, match=r"broken.png: cannot be read.*rest are done"):
         seg.draft(tmp_path / "scans", drafts.folder, model=samus)
     assert [label.name for label in drafts.accepted()] == ["a"] and list(drafts.current())[-3:] == ["c", "c-2", "d"]
     assert np.array_equal(drafts.picture("c")[60:180], screenshot(2)[0][60:180])

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from sigvox.cli.common import Device, Fanning, Json, Seed, Threads, aligned, bundled, output, report
 from sigvox.cli.seg_options import MASKS, MODEL, SCANS, TABLE, Masks, Table, scores_in_words
-from sigvox.core import presets
 from sigvox.core.errors import SigvoxError
 from sigvox.core.progress import bar
 
@@ -40,6 +39,7 @@ class Training:
     def settings(self, folder: Path) -> Any:
         """Checked before any scan is read."""
         from sigvox import seg
+        from sigvox.core import presets
 
         presets.check_free(folder)
         own = "small" if self.start in ("imagenet", "random") else seg.Segmenter.load(self.start).card["architecture"]
@@ -122,6 +122,7 @@ def quantize(
     import numpy as np
 
     from sigvox import seg
+    from sigvox.core import presets
 
     presets.check_free(folder)
     exact = seg.Segmenter.load(model)
@@ -153,6 +154,7 @@ def export(
 ) -> None:
     """Write one ONNX file that runs with no sigvox: a grey picture of any size in, and its mask out."""
     from sigvox import seg
+    from sigvox.core import presets
     from sigvox.core.files import check_output
 
     check_output(path, [Path(model, presets.GRAPH)])
