@@ -47,7 +47,7 @@ def ultrasound(count):
 
 def photoacoustic(count):
     traces = np.random.default_rng(0).standard_normal((count, 128, 1500), np.float32)
-    pat.save(
+    pat.save_recording(
         pat.Recording(
             traces, sensors_m=pat.arc(128, 0.03), sampling_hz=4e7, first_sample_s=0.0, sound_speed_m_s=1500.0
         ),

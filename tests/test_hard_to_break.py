@@ -151,6 +151,16 @@ def test_a_kernel_cache_that_was_cut_short_is_made_again(tmp_path):
         os.truncate(index, 100)
 
 
+def test_a_damaged_heap_does_not_hang_hdf5(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["name"] = "text"
+    content = bytearray(path.read_bytes())
+    content[content.index(b"GCOL") + 24] = 99
+    path.write_bytes(content)
+    with pytest.raises(SigvoxError, match="heap in it is not valid"):
+        ArrayFile(path)
+
+
 @pytest.mark.parametrize("place", ["dataset", "attribute"])
 def test_a_damaged_text_type_does_not_crash_hdf5(tmp_path, place):
     with h5py.File(path := tmp_path / "a.h5", "w") as file:

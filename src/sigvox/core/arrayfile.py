@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arraytree import LOADERS, Entry, Group, attributes_of, hdf5_node
+from sigvox.core.arraytree import LOADERS, Entry, Group, hdf5_node
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
+from sigvox.core.hdf5 import attributes_of, check_heaps
 from sigvox.core.limits import check_bytes
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -79,9 +80,11 @@ class ArrayFile:
         self._absolute = self.path.absolute()
         self._handle: Any = None
         self._nodes: dict[str, Entry | Group] = {}
-        if self.kind in LOADERS:
-            with blame(self.path):
+        with blame(self.path):
+            if self.kind in LOADERS:
                 self._nodes[""] = LOADERS[self.kind](self._absolute)
+            else:
+                check_heaps(self._absolute)
 
     @property
     def is_matlab(self) -> bool:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.errors import SigvoxError
+from sigvox.core.hdf5 import attributes_of, check_type
 from sigvox.core.mat5 import check_framing
 
 _FIRST_PLUGIN_FILTER, _HELD_BYTES = 256, 2**22
@@ -22,11 +23,12 @@ _FIRST_PLUGIN_FILTER, _HELD_BYTES = 256, 2**22
 
 @dataclass(frozen=True)
 class Entry:
-    """An array in a file, not yet read. `fetch` takes a tuple of integers and slices."""
+    """An array in a file, not yet read. `fetch` takes a tuple of integers and slices. `chunks` is HDF5's."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     fetch: Callable[[tuple[Any, ...]], Any] = field(repr=False, compare=False)
+    chunks: tuple[int, ...] | None = None
 
     @property
     def size(self) -> int:
@@ -82,23 +84,6 @@ def hdf5_node(item: Any, matlab: bool) -> Entry | Group:
     return _dataset(item, matlab)
 
 
-def check_type(kind: Any) -> None:
-    """HDF5 crashes on a variable-length type whose own kind is damaged, so that is never read."""
-    from h5py import h5t
-
-    if isinstance(kind, h5t.TypeCompoundID):
-        for index in range(kind.get_nmembers()):
-            check_type(kind.get_member_type(index))
-    elif isinstance(kind, h5t.TypeVlenID) and kind.encode()[3] & 15:
-        raise ValueError("a data type in it is not valid")
-
-
-def attributes_of(item: Any) -> Any:
-    for name in item.attrs:
-        check_type(item.attrs.get_id(name).get_type())
-    return item.attrs
-
-
 def _dataset(item: Any, matlab: bool) -> Entry:
     split = item.dtype.names == ("real", "imag")
     dtype = np.result_type(item.dtype["real"], np.complex64) if split else item.dtype
@@ -113,7 +98,7 @@ def _dataset(item: Any, matlab: bool) -> Entry:
         values = (values["real"] + 1j * values["imag"]).astype(dtype) if split else values
         return values.T if matlab else values
 
-    return Entry(item.shape[::-1] if matlab else item.shape, dtype, fetch)
+    return Entry(item.shape[::-1] if matlab else item.shape, dtype, fetch, None if matlab else item.chunks)
 
 
 def _numbered(count: int, member: Callable[[int], Entry | Group]) -> Group:

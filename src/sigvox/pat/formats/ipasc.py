@@ -112,6 +112,8 @@ def _samples(
     frame_shape = (colours, *shape[:2]) if colours > 1 or (keep_axis and len(shape) > 2) else shape[:2]
     # Frames are the fastest axis, so to read one is to pass over them all: take as many as memory allows.
     together = max(1, _BLOCK_BYTES * count // (entry.size * entry.dtype.itemsize))
+    if entry.chunks:  # then it is to pass over a chunk's frames only
+        together = min(together, entry.chunks[0 if backwards else -1])
 
     @lru_cache(maxsize=1)
     def block(number: int) -> np.ndarray:
