@@ -82,8 +82,8 @@ class _Item:
         record = self.record()
         with suppress(OSError, SigvoxError):
             if record and record["settings"] == self._settings and record["sizes"] == self._sizes(record["outcome"]):
-                files = inputs.companions(self.source)
-                if record["stamps"] == self._stamps() or (hashing and record["digest"] == inputs.digest(files)):
+                unchanged = record["stamps"] == self._stamps()
+                if unchanged or (hashing and record["digest"] == inputs.digest(inputs.companions(self.source))):
                     return replace(record["outcome"], reused=True)
         return None
 
@@ -138,9 +138,8 @@ class _Item:
                         _move(old, self.folder / STATE / "outdated" / name)  # someone else has made or changed it
                     _move(self.work / name, self.folder / name)
             except Exception as error:
-                if digest and digest == self.record().get(
-                    "digest"
-                ):  # the settings are at fault, so what is there stays
+                # With the same input the settings are at fault, so what is there stays.
+                if digest and digest == self.record().get("digest"):
                     return _failure(self, error)
                 return self.settle(_failure(self, error), stamps)
             finally:

@@ -18,6 +18,7 @@ from sigvox.core.files import PathLike
 from sigvox.core.frames import Frames, framewise, spool
 from sigvox.seg.data import Clip, check_size
 from sigvox.seg.formats import dicom
+from sigvox.seg.graph import BLACK
 
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".gif")
 MASK_NAME = re.compile(r"(.*)_(?:mask|annotation)(?:_\d+)?", re.I | re.S)
@@ -51,7 +52,7 @@ def load(path: PathLike, *, pixel_m: Any = None, blank: bool = True) -> Clip:
         from sigvox.seg.area import scan_area
 
         some = clip.frames[np.unique(np.linspace(0, len(clip.frames) - 1, 6).astype(int))]
-        area, lit = scan_area(some, allowed), some.max(0) > 8
+        area, lit = scan_area(some, allowed), some.max(0) > BLACK
         found = np.count_nonzero(area) >= 0.05 * np.count_nonzero(lit)
         note = "all outside the scan area is blanked" if found else NO_SCAN
         return replace(clip, frames=framewise(lambda values: values * area, clip.frames), notes=(*clip.notes, note))
