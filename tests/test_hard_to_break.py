@@ -168,3 +168,12 @@ def test_a_damaged_text_type_does_not_crash_hdf5(tmp_path, place):
     path.write_bytes(path.read_bytes().replace(b"\x19\x01\x01\x00", b"\x19\x69\x01\x00"))
     with pytest.raises(SigvoxError, match="data type in it is not valid"):
         ArrayFile(path).attributes(), ArrayFile(path).text("name")
+
+
+def test_a_preset_that_is_saved_over_is_kept(tmp_path):
+    for seed in range(3):
+        us.Able.untrained(seed=seed).save(tmp_path)
+    for seed, name in enumerate(("earlier-1", "earlier-2", "")):
+        assert (
+            us.Able.load(tmp_path / name).weights["matrix_0"] == us.Able.untrained(seed=seed).weights["matrix_0"]
+        ).all()

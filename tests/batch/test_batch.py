@@ -245,3 +245,24 @@ def test_mistakes_are_named_before_any_work(run, line, cause):
     Path("a.uff").touch()
     code, _, err = run(f"batch {line}")
     assert (code, cause in err) == (2, True), err
+
+
+def copied(source, target):
+    target.write_bytes(source.read_bytes())
+    return {}
+
+
+def test_later_runs_with_other_files_lose_no_row_and_no_output(tmp_path):
+    for day, name in (("one", "a"), ("one", "b"), ("two", "a"), ("three", "a")):
+        (source := tmp_path / day / f"{name}.bin").parent.mkdir(exist_ok=True)
+        source.write_text(day.ljust(8))
+        batch.run(batch.Job(copied, ".out"), batch.find([source]), tmp_path / "out", executor=ThreadPoolExecutor(1))
+    assert sorted(summary(tmp_path / "out")) == ["a.bin", "b.bin"]
+    assert sorted(path.read_text().strip() for path in (tmp_path / "out").rglob("a*.out")) == ["one", "three", "two"]
+
+
+def test_a_job_that_is_cancelled_as_a_whole_ends_quietly(archive, tmp_path):
+    process = started(archive, tmp_path)
+    for one in (*workers_of(process), process):
+        one.terminate()
+    assert "Traceback" not in process.communicate(timeout=30)[1]

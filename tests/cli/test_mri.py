@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 from helpers import result
+from scipy.io import loadmat
 
 from sigvox import mri
 from sigvox.core.metrics import nrmse
@@ -76,3 +77,10 @@ def test_mistakes_get_one_line_and_no_output(run, tmp_path, line, cause):
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert cause in err
     assert set(tmp_path.iterdir()) == before
+
+
+def test_info_knows_a_matlab_stack_of_slices_and_offers_its_axes(run):
+    np.save("a.npy", mri.simulate(slices=3, coils=4, shape=(48, 40)).samples.transpose(2, 3, 1, 0))
+    assert "such as y,x,coil,slice" in run("info a.npy")[2]
+    assert run("mri recon a.npy --axes y,x,coil,slice -o a.mat")[0] == 0
+    assert loadmat("a.mat")["image"].shape == (3, 48, 40)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from helpers import error, result
 from PIL import Image as Picture
+from scipy.io import loadmat, savemat
 
-from sigvox import Image, pat
+from sigvox import Grid, Image, SigvoxError, pat
 from sigvox.pat.unmixing import absorption
 
 
@@ -97,6 +98,7 @@ def test_the_demo(run):
         ("recon scan.hdf5 --first-sample 2e-6 -o a.png", "looks like seconds"),
         ("recon scan.hdf5 --x 3 -3 -o a.png", "3 to -3 mm"),
         ("recon scan.hdf5 --wavelengths 700 -o a.png", "states no wavelengths"),
+        ("simulate --sampling-frequency 40e6 -o a.npz", "takes megahertz"),
         ("simulate --radius 0 -o a.npz", "above zero"),
         ("recon none.hdf5 -o a.png", "no such file"),
         ("simulate --phantom cats -o a.npz", "no phantom 'cats'"),
@@ -110,3 +112,27 @@ def test_mistakes_get_one_line(run, scan, line, cause):
     code, _, err = run(f"pat {line}")
     assert code == 2 and cause in err and err.count("\n") == 1
     assert sorted(path.name for path in Path().iterdir()) == [scan]
+
+
+@pytest.mark.parametrize("edge", [np.s_[0], np.s_[-1], np.s_[:, 0]])
+def test_a_k_wave_workspace_is_imaged_on_its_own_side_of_a_line(run, edge):
+    (mask := np.zeros((64, 64), bool))[edge] = True
+    grid = Grid.cartesian((-0.0032, 0.0031), (-0.0032, 0.0031), (64, 64))
+    sensors, source = (np.argwhere(mask.T) - 32) * 1e-4, np.hypot(grid.z_m[:, None] - 1e-3, grid.x_m + 5e-4)
+    model = pat.WaveModel(grid, sensors_m=sensors, times_s=np.arange(400) * 2e-8, sound_speed_m_s=1500)
+    settings = {"sensor": {"mask": mask}, "dt": 2e-8, "dx": 1e-4, "medium": {"sound_speed": 1500}}
+    savemat("run.mat", {"sensor_data": model(np.exp(-((source / 2e-4) ** 2))), **settings})
+    Path("run.toml").write_text(run("info run.mat")[2].split("\n\n", 1)[1])
+    assert "open its description, run.toml" in run("pat recon run.mat -o a.mat")[2]
+    assert "Read as: TOML description; " in run("pat recon run.toml -o a.mat")[1]
+    image = loadmat("a.mat", squeeze_me=True)
+    row, column = np.unravel_index(image["values"].argmax(), image["values"].shape)
+    assert (image["x_m"][column], image["z_m"][row]) == pytest.approx((-5e-4, 1e-3), abs=1e-4)
+
+
+def test_a_record_that_stops_far_short_of_a_rings_middle_is_refused():
+    recording = pat.Recording(
+        np.ones((1024, 128)), sensors_m=pat.arc(1024, 0.02), sampling_hz=4e7, sound_speed_m_s=1500
+    )
+    with pytest.raises(SigvoxError, match=r"reaches 4\.76\d* mm from the sensors, and the array's radius is 20 mm"):
+        pat.reconstruct(recording)

@@ -1,9 +1,14 @@
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import result
 from PIL import Image
+
+from sigvox import seg
+from sigvox.seg.segmenter import fingerprint
 
 Z, X = np.ogrid[-60:60, -80:80]
 
@@ -65,3 +70,22 @@ def test_a_dicom_is_drafted_by_the_default_model(run, outlined):
     assert (
         mask.shape == (480, 640) and (mask > 0).sum() > 5000 and picture[mask > 0].mean() < 15 and not mask[240:].any()
     )
+
+
+def test_another_scan_of_the_same_name_does_not_replace_a_prediction(run, outlined):
+    for folder, name in (("one", "OBXXXX1A_rle"), ("two", "US1_J2KI")):
+        Path(folder).mkdir()
+        shutil.copy(outlined / f"dicom/{name}.dcm", f"{folder}/IM1.dcm")
+    assert [run("seg predict one/IM1.dcm --model bladder -o out")[0] for _ in range(2)] == [0, 0]
+    assert "another scan of this name" in run("seg predict two/IM1.dcm --model bladder -o out")[2]
+    assert "as it has no calibration" in run("seg predict two/IM1.dcm --model bladder -o other")[2]
+    assert result(run, "info one/IM1.dcm")["pixel_m"] == pytest.approx([2.623e-4] * 2, rel=1e-3)
+
+
+def test_pictures_that_a_model_was_trained_on_are_told_apart(outlined, tmp_path):
+    for path in sorted((outlined / "busi_originals").rglob("*.png")):
+        shutil.copy(path, tmp_path)
+    examples, model = seg.gather(tmp_path), seg.Segmenter.load("breast")
+    model = replace(model, card={"fingerprints": " ".join(fingerprint(one.picture) for one in examples[:2])})
+    rows = seg.summarise(seg.evaluate(tmp_path, model))
+    assert (rows["all"]["trained_on"], rows["unseen"]["frames"]) == (2, len(examples) - 2)

@@ -82,7 +82,7 @@ def test_info_drafts_a_description_and_never_overwrites_one(run, tmp_path):
         ("scan.uff --spacing 0.002 --x -50 50", "too large for memory"),
         ("scan.uff --z 500 600", "the record covers"),
         ("scan.uff --z 20 10", "low, then high"),
-        ("scan.uff --center-frequency 5e6", "center_hz"),
+        ("scan.uff --center-frequency 5e6", "takes megahertz"),
         ("scan.uff --sound-speed fast", "--sound-speed"),
         ("scan.uff --frames 3", "no such frame"),
         ("scan.uff --transmits 1-2", "--transmits"),

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from core.matfiles import VERSIONS, write_mat
 
-from sigvox.core.arrayfile import ArrayFile, natural
+from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
+from sigvox.core.files import natural
 
 CUBE = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
 KINDS = ("hdf5", "npy", "npz", *VERSIONS)

@@ -59,6 +59,7 @@ class Bench:
             "velocity_m_s": 0 * force,
             "force_n": force,
             "halted": False,
+            "tilt_rad": 0.0,
         }
         return Reading(**{key: self.faults.get(key, value) for key, value in values.items()})
 
@@ -98,6 +99,7 @@ def pressing(**limits):
         ("tip_m", np.array([0.1, 0, 0.15]), "too far from the probe"),
         ("force_n", np.array([0, 0, np.nan]), "not a number"),
         ("tip_m", np.array([np.inf, 0, 0]), "not a number"),
+        ("tilt_rad", 0.1, "tilts by over 5 degrees"),
         ("halted", True, "protective"),
         ("stamp_s", None, "arm's data is over 90 ms old"),
         ("camera", None, "camera's data"),

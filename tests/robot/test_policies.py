@@ -152,3 +152,10 @@ def test_mistakes(run, line, cause):
     Image.new("L", (64, 64), 90).save("flat.png")
     code, _, err = run(f"robot {line}")
     assert (code, cause in err, err.count("\n")) == (2, True, 1), err
+
+
+def test_a_failed_scan_leaves_its_trace(run, monkeypatch):
+    monkeypatch.setattr("sigvox.robot.scanning.SECONDS", 1.0)
+    code, _, err = run("robot scan -o out")
+    assert code == 2 and "no bladder was found" in err
+    assert sorted(path.name for path in Path("out/failed").iterdir()) == ["force.png", "scan.mp4"]

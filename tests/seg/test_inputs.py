@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 
@@ -9,6 +10,7 @@ from pycocotools import mask as coco
 from scipy import ndimage
 
 from sigvox import SigvoxError, seg
+from sigvox.core.dicom import new_image
 from sigvox.report import video
 from sigvox.seg.formats.loading import scans_in
 from sigvox.seg.formats.masks import Masks
@@ -175,3 +177,21 @@ def test_speckle_that_clips_at_white_is_not_taken_for_lettering(tmp_path):
     speckle = np.random.default_rng(0).rayleigh(0.8, (480, 600)) * np.linspace(200, 40, 480)[:, None]
     Image.fromarray(picture := speckle.clip(0, 255).astype(np.uint8)).save(tmp_path / "a.png")
     assert (seg.load(tmp_path / "a.png").frames[0] == picture).mean() > 0.99
+
+
+def test_a_colour_box_or_a_grey_bar_is_not_another_view(outlined, tmp_path):
+    file = pydicom.dcmread(outlined / "dicom/gdcm-US-ALOKA-16.dcm")
+    box, bar = (copy.deepcopy(file.SequenceOfUltrasoundRegions[0]) for _ in range(2))
+    box.RegionLocationMaxX1 -= 50
+    bar.RegionDataType, bar.PhysicalDeltaX = 0x0D, 0.0
+    file.SequenceOfUltrasoundRegions.extend([box, bar])
+    file.save_as(tmp_path / "a.dcm")
+    clip, plain = seg.load(tmp_path / "a.dcm"), seg.load(outlined / "dicom/gdcm-US-ALOKA-16.dcm")
+    assert len(clip.panes) == 2 and (clip.panes, clip.pixel_m) == (plain.panes, plain.pixel_m)
+
+
+def test_words_that_hold_only_bytes_are_not_black(screenshot, tmp_path):
+    picture, file = screenshot()[0], new_image("US", "UltrasoundImageStorage")
+    file.set_pixel_data(picture.astype(np.uint16), "MONOCHROME2", 16)
+    file.save_as(tmp_path / "a.dcm", enforce_file_format=True)
+    np.testing.assert_array_equal(seg.load(tmp_path / "a.dcm", blank=False).frames[0], picture)

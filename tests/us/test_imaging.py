@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import CENTER, SPEED, WAVELENGTH, around, echoes, error, methods, miss, noise
+from scipy.signal import hilbert
 
 from sigvox import Grid, SigvoxError, us
 from sigvox.core.frames import Frames
@@ -141,3 +142,21 @@ def test_jobs_that_cannot_be_done():
         us.beamform(echoes([(X, Z)], fs=2 * CENTER), GRID)
     with pytest.raises(SigvoxError, match="no such transmit"):
         noise().select(transmits=[5])
+
+
+def test_slips_that_would_give_a_wrong_image_are_refused(tmp_path):
+    data = echoes([(0, 0.015)])
+    analytic = replace(data, samples=hilbert(data.samples), demodulation_hz=None)
+    image, decibels = us.beamform(data, around(0, 0.015)), us.bmode(us.beamform(data, around(0, 0.015)))
+    for slip, cause in (
+        (lambda: us.beamform(analytic), "Hilbert"),
+        (lambda: us.save_image(decibels, tmp_path / "a.png"), "decibels already"),
+        (lambda: us.measure_point(decibels, 0, 0.015), "decibels already"),
+        (lambda: us.save_image(image.values, tmp_path / "a.png"), "ndarray was given in place of an image"),
+        (lambda: us.beamform(data, us.DelayAndSum()), "in place of the grid"),
+        (lambda: us.beamform("scan.uff"), "us.load"),
+    ):
+        with pytest.raises(SigvoxError, match=cause):
+            slip()
+    assert miss(us.beamform(replace(analytic, demodulation_hz=0), image.grid), 0, 0.015) < 1e-4
+    assert replace(data, sampling_hz=np.array([[2e7]])).sampling_hz == 2e7

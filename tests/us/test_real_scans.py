@@ -1,10 +1,12 @@
 """Real scans, against zea's output and against where their targets are."""
 
+import re
+
 import numpy as np
 import pytest
-from helpers import around, error, miss
+from helpers import around, error, miss, result
 
-from sigvox import Grid, us
+from sigvox import Grid, Image, SigvoxError, us
 
 ZEA = {
     "delay_and_sum": us.DelayAndSum(),
@@ -74,3 +76,17 @@ def test_the_disc_turns_rigidly(scans, clutter):
 def test_the_sweep_finds_field_iis_speed(described, wrong):
     data = us.load(described("fieldii_points"), sound_speed_m_s=wrong)
     assert us.find_sound_speed(data).sound_speed_m_s == pytest.approx(1540, abs=5)
+
+
+@pytest.mark.parametrize("frame", [0, 16])
+def test_the_disc_does_not_reveal_its_sound_speed(scans, frame):
+    with pytest.raises(SigvoxError, match="does not reveal"):
+        us.find_sound_speed(us.load(scans / "must_disk/PWI_disk.mat").select(frames=frame))
+
+
+def test_a_scan_with_no_sound_speed_can_be_searched(described, run):
+    path = described("fieldii_points")
+    path.write_text(re.sub(r"sound_speed_m_s.*", "", path.read_text()))
+    assert result(run, f"us speed {path}")["sound_speed_m_s"] == pytest.approx(1540, abs=5)
+    assert "best focus is at 15" in run(f"us beamform {path} --sound-speed auto -o a.mat")[2]
+    assert Image.load("a.mat").values.dtype == np.complex64

@@ -6,15 +6,15 @@ import glob
 import hashlib
 import os
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sigvox.core.arrayfile import blame, natural
-from sigvox.core.errors import SigvoxError
-from sigvox.core.files import PathLike
+from sigvox.core.errors import SigvoxError, blame
+from sigvox.core.files import PathLike, natural
 from sigvox.core.limits import check_bytes
 
 LISTS, STATE = (".txt", ".lst"), ".batch"
@@ -68,9 +68,11 @@ def output_names(names: Iterable[str], suffix: str) -> dict[str, str]:
 
 def companions(file: Path) -> list[Path]:
     """The file, and those that a reader may open with it: a header, masks, and what a description names."""
+    if not os.path.exists(file):  # noqa: PTH110 (never raises)
+        return [file]
     found = [
         *map(file.with_suffix, _PAIRED.get(file.suffix.lower(), ())),
-        *file.parent.glob(f"{glob.escape(file.stem)}_mask*"),
+        *_masks_in(file.parent, file.parent.stat().st_mtime_ns).get(file.stem, ()),
     ]
     if file.suffix.lower() == ".toml":
         with suppress(OSError, ValueError, RecursionError, NotImplementedError):  # its reader will say what is wrong
@@ -80,6 +82,15 @@ def companions(file: Path) -> list[Path]:
                 for path in _named(file.parent, text)
             ]
     return [file, *sorted({path for path in found if os.path.isfile(path)} - {file})]  # noqa: PTH113 (never raises)
+
+
+@lru_cache(maxsize=64)
+def _masks_in(folder: Path, changed_ns: int) -> dict[str, list[Path]]:
+    """By their scan's stem. A folder is listed once, not for each of its files."""
+    masks = defaultdict(list)
+    for path in folder.glob("*_mask*"):
+        masks[path.name.rpartition("_mask")[0]].append(path)
+    return dict(masks)
 
 
 def _named(folder: Path, text: str) -> list[Path]:

@@ -12,10 +12,11 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,9 @@ from filelock import FileLock
 from sigvox.batch import inputs
 from sigvox.batch.inputs import STATE
 from sigvox.core import studies, tables
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.executors import executor_for
-from sigvox.core.files import PathLike
+from sigvox.core.files import PathLike, natural
 from sigvox.core.progress import Advance, quiet
 
 FORMAT_VERSION, SUMMARY = 1, "summary.csv"
@@ -71,11 +71,7 @@ class _Item:
         return self.folder / STATE / hashlib.sha256(os.fsencode(self.name)).hexdigest()[:24]
 
     def record(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError, KeyError, TypeError):  # without a sound record, the work is done again
-            record = json.loads(self.work.with_suffix(".json").read_bytes())
-            if record["format_version"] == FORMAT_VERSION and {"settings", "stamps", "digest", "sizes"} < record.keys():
-                return record | {"outcome": Outcome(**record["outcome"])}
-        return {}
+        return _record(self.work.with_suffix(".json"))
 
     def standing(self, *, hashing: bool = False) -> Outcome | None:
         """The recorded outcome, if it is still that of this input and these settings, and its outputs are whole."""
@@ -103,17 +99,30 @@ class _Item:
         same_kind = earlier and earlier["settings"][1:] == self._settings[1:]
         for name in set(earlier["outcome"].outputs) - set(outcome.outputs) if same_kind else ():
             with suppress(FileNotFoundError):
-                _move(self.folder / name, self.folder / STATE / "outdated" / name)
+                _set_aside(self.folder, name)
         record = {
             "format_version": FORMAT_VERSION,
             "settings": self._settings,
             "stamps": stamps or self._stamps(),
             "digest": digest,
+            "source": str(self.source),
         }
         studies.write_json(
             self.work.with_suffix(".json"), record | {"sizes": self._sizes(outcome), "outcome": asdict(outcome)}
         )
         return outcome
+
+    def _deliver(self, digest: str) -> list[str]:
+        """Move what was made into place. Only this input's own earlier outputs are overwritten."""
+        outputs = sorted(path.relative_to(self.work).as_posix() for path in self.work.rglob("*") if path.is_file())
+        earlier = self.record()
+        own = earlier and (earlier.get("source", str(self.source)) == str(self.source) or earlier["digest"] == digest)
+        ours = dict(zip(earlier["outcome"].outputs, earlier["sizes"], strict=False)) if own else {}
+        for name in outputs:
+            if (old := self.folder / name).exists() and old.stat().st_size != ours.get(name):
+                _set_aside(self.folder, name)
+            _move(self.work / name, self.folder / name)
+        return outputs
 
     def __call__(self) -> Outcome:
         with FileLock(self.work.with_suffix(".lock")):  # another run may be at work on this folder
@@ -128,15 +137,7 @@ class _Item:
                 digest = inputs.digest(inputs.companions(self.source))
                 (made := self.work / self.output).parent.mkdir(parents=True)
                 figures = self.job.function(self.source, made)
-                outputs = sorted(
-                    path.relative_to(self.work).as_posix() for path in self.work.rglob("*") if path.is_file()
-                )
-                earlier = self.record()
-                ours = dict(zip(earlier["outcome"].outputs, earlier["sizes"], strict=False)) if earlier else {}
-                for name in outputs:
-                    if (old := self.folder / name).exists() and old.stat().st_size != ours.get(name):
-                        _move(old, self.folder / STATE / "outdated" / name)  # someone else has made or changed it
-                    _move(self.work / name, self.folder / name)
+                outputs = self._deliver(digest)
             except Exception as error:
                 # With the same input the settings are at fault, so what is there stays.
                 if digest and digest == self.record().get("digest"):
@@ -149,9 +150,35 @@ class _Item:
             )
 
 
+def _record(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, KeyError, TypeError):  # without a sound record, the work is done again
+        record = json.loads(path.read_bytes())
+        if record["format_version"] == FORMAT_VERSION and {"settings", "stamps", "digest", "sizes"} < record.keys():
+            return record | {"outcome": Outcome(**record["outcome"])}
+    return {}
+
+
+def _others(folder: Path, items: Sequence[_Item]) -> list[dict[str, object]]:
+    """The rows of files that earlier runs did into this folder, and that this one was not given."""
+    keys, sources = {item.work.name for item in items}, {str(item.source) for item in items}
+    records = (_record(path) for path in (folder / STATE).glob("*.json") if path.stem not in keys)
+    rows = [
+        _row(record["outcome"], *record["settings"][1:])
+        for record in records
+        if "source" in record and record["source"] not in sources and Path(record["source"]).exists()
+    ]
+    return sorted(rows, key=lambda row: natural(str(row["input"])))
+
+
 def _move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)
+
+
+def _set_aside(folder: Path, name: str) -> None:
+    first = folder / STATE / "outdated" / name
+    places = chain([first], (first.with_stem(f"{first.stem}-{number}") for number in count(2)))
+    _move(folder / name, next(place for place in places if not place.exists()))
 
 
 def _failure(item: _Item, error: BaseException) -> Outcome:
@@ -177,9 +204,9 @@ def run(
     files: as `find` gives. shard: (i, n) takes every n-th file from the i-th, counted from 0.
     executor: local processes, one a core, if absent.
     """
-    folder, (index, count) = Path(folder).absolute(), shard
-    if not 0 <= index < count:
-        raise SigvoxError(f"there is no shard {index}/{count}: they are counted from 0/{count}")
+    folder, (index, shards) = Path(folder).absolute(), shard
+    if not 0 <= index < shards:
+        raise SigvoxError(f"there is no shard {index}/{shards}: they are counted from 0/{shards}")
     if inside := next((path for path in files.values() if path.resolve().is_relative_to(folder.resolve())), None):
         raise SigvoxError(f"{folder}: holds the input {inside.name}, which could be overwritten: choose another folder")
     names = inputs.output_names(files, job.suffix or "")
@@ -188,7 +215,7 @@ def run(
         (folder / STATE).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SigvoxError(f"{folder}: cannot be written: {error.strerror}") from error
-    ours = items[index::count]
+    ours = items[index::shards]
     outcomes = {item.name: known for item in ours if (known := item.standing()) and known.status == "done"}
     progress(len(outcomes) / max(len(ours), 1))
     with nullcontext(executor) if executor else executor_for() as pool:
@@ -200,18 +227,17 @@ def run(
             progress(1 / len(ours))
     with FileLock(folder / STATE / "summary.lock"):
         table = [outcomes.get(item.name) or item.standing() or Outcome(item.name, "waiting") for item in items]
-        tables.save(
-            [_row(outcome, names[outcome.name] + "/" * (job.suffix == "")) for outcome in table], folder / SUMMARY
-        )
+        rows = [_row(outcome, job.suffix, names[outcome.name]) for outcome in table]
+        tables.save([*_others(folder, items), *rows], folder / SUMMARY)
     return [outcomes[item.name] for item in ours]
 
 
-def _row(outcome: Outcome, output: str) -> dict[str, object]:
+def _row(outcome: Outcome, suffix: str | None, output: str) -> dict[str, object]:
     row = {
         "input": outcome.name,
         "status": outcome.status,
         "cause": outcome.cause,
-        "output": output * bool(outcome.outputs),
+        "output": (output + "/" * (suffix == "")) * bool(outcome.outputs),
     }
     figures = {key: value for key, value in _flat(outcome.figures).items() if key not in row}
     return {**row, **figures, "seconds": round(outcome.seconds, 3)}

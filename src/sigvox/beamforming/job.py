@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from sigvox.beamforming.aperture import Aperture, Receiver, delay
 from sigvox.beamforming.methods import Method
 from sigvox.core.arrays import Array, like, namespace
 from sigvox.core.grid import Grid
+from sigvox.core.parallel import lazy
 
 Arrivals = Callable[[Array], tuple[Array, Array]]
 """From points (pixels, 3) to two (transmits, pixels) arrays: when each wave gets there, in seconds since its
@@ -61,7 +61,7 @@ class Job:
         spacing = self.grid.spacing[0]
         return min(self.method.halo(self.wavelength_m / spacing), self.shape[0] - 1) if spacing else 0
 
-    @cached_property
+    @lazy
     def groups(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Transmits that share an aperture: their indices, and which elements recorded them."""
         if self.summed or self.receiving.all():

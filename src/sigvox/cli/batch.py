@@ -11,12 +11,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from sigvox.cli.common import RESULT, Json, Scheduler, Workers, output, report
+from sigvox.cli.common import INPUTS, RESULT, Json, Scheduler, Workers, output, report
 from sigvox.core.errors import SigvoxError
 from sigvox.core.progress import bar
 
-_ARRAYS = (".h5", ".hdf5", ".mat", ".npz", ".toml")
-_INPUTS = {"us": (*_ARRAYS, ".uff"), "pat": (*_ARRAYS, ".msot"), "mri": (*_ARRAYS[:-1], ".cfl", ".mrd", ".dat", ".npy")}
 _SUFFIXES = {"compare": ".html", "convert": ".uff", "export": ".onnx"}
 
 
@@ -97,7 +95,7 @@ def _is_input(field: str, pattern: str | None) -> Any:
         from sigvox.seg.formats.loading import MASK_FOLDERS, is_scan
 
         return lambda file: is_scan(file) and file.parent.name.lower() not in MASK_FOLDERS
-    return lambda file: file.suffix.lower() in _INPUTS.get(field, sum(_INPUTS.values(), ()))
+    return lambda file: file.suffix.lower() in INPUTS.get(field, sum(INPUTS.values(), ()))
 
 
 def batch(
@@ -127,7 +125,6 @@ def batch(
     from sigvox import batch as library
     from sigvox.batch.inputs import companions, digest
     from sigvox.core.executors import executor_for
-    from sigvox.core.parallel import thread_count
 
     sources, words, options, command = _split(arguments)
     as_json, options = as_json or "--json" in options, [word for word in options if word != "--json"]
@@ -148,9 +145,7 @@ def batch(
     )
     job = library.Job(function, f".{suffix.lstrip('.')}" if suffix else usual, settings)
     files = library.find(sources, _is_input(words[0], pattern))
-    if not scheduler:
-        workers = min(workers or max(thread_count() // (threads or 1), 1), len(files))
-    with executor_for(workers, scheduler, threads) as executor, bar(" ".join(words)) as progress:
+    with executor_for(workers, scheduler, threads, len(files)) as executor, bar(" ".join(words)) as progress:
         outcomes = library.run(job, files, folder, shard=(int(index), int(count)), executor=executor, progress=progress)
 
     failed, reused = [one for one in outcomes if one.status == "failed"], sum(one.reused for one in outcomes)

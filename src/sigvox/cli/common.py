@@ -5,7 +5,7 @@ import json
 import math
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,6 +20,9 @@ from sigvox.core.errors import SigvoxError
 
 MM, MHZ, US = 1e-3, 1e6, 1e-6
 CHOICE = "counted from 0: 3, or 0,2,5, or 0:32, or ::4"
+_ARRAYS = (".h5", ".hdf5", ".mat", ".npz", ".toml")
+INPUTS = {"us": (*_ARRAYS, ".uff"), "pat": (*_ARRAYS, ".msot"), "mri": (*_ARRAYS[:-1], ".cfl", ".mrd", ".dat", ".npy")}
+"""The extensions that each field takes from a folder."""
 
 Pair = tuple[float, float] | None
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, in SI units.")]
@@ -60,6 +63,7 @@ def group(summary: str) -> typer.Typer:
         help=summary,
         rich_markup_mode=None,
         no_args_is_help=True,
+        context_settings={"help_option_names": ["--help", "-h"]},
         add_completion=False,
         pretty_exceptions_enable=False,
     )
@@ -78,6 +82,36 @@ def scaled(value: Any, unit: float) -> Any:
     if value is None:
         return None
     return tuple(part * unit for part in value) if isinstance(value, tuple) else value * unit
+
+
+def hertz(option: str, value: Any) -> Any:
+    """From megahertz: a number, a tuple of them, or None."""
+    if any(1e4 < part < math.inf for part in (value if isinstance(value, tuple) else [value or 0])):
+        raise SigvoxError(f"{option} takes megahertz, and its value looks like hertz")
+    return scaled(value, MHZ)
+
+
+def seconds(option: str, value: float | None) -> float | None:
+    """From microseconds."""
+    if value and abs(value) < 1e-3:
+        raise SigvoxError(f"{option} takes microseconds, and {value:g} looks like seconds")
+    return scaled(value, US)
+
+
+def span_m(option: str, span: Pair, wavelength_m: float) -> Pair:
+    """From millimetres."""
+    check_millimetres(option, span, wavelength_m)
+    if span and span[0] > span[1]:
+        raise SigvoxError(f"{option} runs from {span[0]:g} to {span[1]:g} mm: give low, then high")
+    return scaled(span, MM)
+
+
+def sound_speed(option: str, text: str | None) -> float | None:
+    """None for "auto" too."""
+    try:
+        return None if text is None or text == "auto" else float(text)
+    except ValueError:
+        raise SigvoxError(f"{option} takes a number in m/s, or auto, not '{text}'") from None
 
 
 def choice(text: str | None, option: str) -> slice | list[int]:
@@ -133,6 +167,18 @@ def report(as_json: bool, result: Mapping[str, Any], text: str) -> None:
 def aligned(rows: Mapping[str, str]) -> str:
     width = max(map(len, rows))
     return "\n".join(f"{key:<{width}}  {value}" for key, value in rows.items())
+
+
+def read_as(notes: Sequence[str]) -> str:
+    """A further line, if the reader did or assumed anything beyond knowing the format."""
+    return f"\nRead as: {'; '.join(notes)}." * (len(notes) > 1)
+
+
+def compared(rows: Mapping[str, Mapping[str, Any]]) -> str:
+    """Each method's figures on a line."""
+    return aligned(
+        {name: "  ".join(f"{k} {v:.3g}" for k, v in row.items() if v is not None) for name, row in rows.items()}
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -15,8 +15,7 @@ from typer import Argument, Option
 from sigvox.cli import batch, mri, pat, pat_options, robot, seg, us
 from sigvox.cli.common import Json, Seed, Threads, aligned, bundled, group, output, report
 from sigvox.cli.us_options import Scan
-from sigvox.core.errors import SigvoxError
-from sigvox.core.files import atomic
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.progress import bar
 
 app = group("From a scanner's raw signal to an image and a measurement. Try: sigvox demo -o demo")
@@ -38,8 +37,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Write a report from a simulated phantom, with no network."""
-    if field not in _DEMOS:
-        raise SigvoxError(f"there is no demo '{field}': choose from {', '.join(_DEMOS)}")
+    check_choice("demo", field, _DEMOS)
     with bar("Simulating and reconstructing") as progress:
         path = import_module(f"sigvox.{field}.demo").demo(folder, seed=seed, threads=threads, progress=progress)
     report(as_json, {"output": path}, f"Wrote {path}: open it in a browser.")
@@ -47,47 +45,24 @@ def demo(
 
 @app.command()
 @bundled
-def info(
-    scan: Scan,
-    draft: Annotated[Path | None, output("Save the draft description here, beside the file.")] = None,
-    as_json: Json = False,
-) -> None:
+def info(scan: Scan, draft: us.Draft = None, as_json: Json = False) -> None:
     """Show what a file holds and how it will be read. For an unknown layout, draft a TOML description."""
-    from sigvox.mri.formats import holds_kspace, recognises
+    from sigvox.core.arrayfile import ArrayFile, sniff
+    from sigvox.core.image import is_image
+    from sigvox.mri import formats as kspace
     from sigvox.pat import formats as photoacoustic
-    from sigvox.us import formats, summary
+    from sigvox.seg.formats.loading import is_scan
+    from sigvox.us.formats import is_known
 
     if photoacoustic.recognises(scan.file):
         return pat.show(pat_options.Scan(scan.file, frames=scan.frames, sound_speed=scan.sound_speed), as_json)
-    if recognises(scan.file):
+    if kspace.recognises(scan.file) or (draft is None and not is_known(scan.file) and kspace.holds_kspace(scan.file)):
         return mri.show(mri.Scan(scan.file), as_json)
-    try:
-        data = scan.open(lazy=True)
-    except formats.UnknownLayout:
-        if draft is None and holds_kspace(scan.file):
-            return mri.show(mri.Scan(scan.file), as_json)
-        text = formats.draft_description(scan.file)
-        if draft is None:
-            advice = (
-                f"Save this draft as a .toml file beside {scan.file.name}, finish it, and open that. "
-                "For the other fields: pat info, mri info."
-            )
-            report(as_json, {"file": scan.file, "draft": text}, text)
-            logging.getLogger("sigvox").info("The layout is not a known one. %s", advice)
-            return
-        if draft.exists():
-            raise SigvoxError(f"{draft}: exists already, and may hold your edits: choose another name") from None
-        with atomic(draft) as scratch:
-            scratch.write_text(text, "utf-8")
-        report(
-            as_json,
-            {"file": scan.file, "output": draft},
-            f"Wrote {draft}: finish it, then open it as the scan.",
-        )
-    else:
-        if draft is not None:
-            raise SigvoxError(f"{scan.file}: opens as it is, and needs no description: leave out -o")
-        report(as_json, {"file": scan.file, **summary.facts(data)}, aligned(summary.describe(data)))
+    if is_scan(scan.file):
+        return seg.show(scan.file, as_json)
+    if sniff(scan.file) == "npz" and is_image(ArrayFile(scan.file)):
+        raise SigvoxError(f"{scan.file}: is an image that sigvox made, not a scan: open it with sigvox.Image.load")
+    return us.show(scan, draft, as_json)
 
 
 @app.command()

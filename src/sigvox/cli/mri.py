@@ -1,5 +1,6 @@
 """`sigvox mri`."""
 
+import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from sigvox.cli.common import (
+    INPUTS,
     Device,
     Fanning,
     Json,
@@ -17,8 +19,10 @@ from sigvox.cli.common import (
     aligned,
     bundled,
     command_line,
+    compared,
     group,
     output,
+    read_as,
     report,
 )
 from sigvox.core.errors import SigvoxError
@@ -41,12 +45,20 @@ class Scan:
     mask: Annotated[str | None, Option(metavar="FILE", help="Non-zero where sampled; the rest is ignored.")] = None
     key: Annotated[str | None, Option(help="The array's name in the file.")] = None
     axes: Annotated[str | None, Option(help="A bare array's axes, such as y,x,coil.")] = None
+    acs: Annotated[str | None, Option(metavar="KEY", help="Calibration lines that the file keeps apart.")] = None
     domain: Annotated[str | None, Option(help="A bare array's domain: kspace or image.")] = None
 
     def open(self, outputs: Iterable[Path] = (), masked: bool = True) -> "KSpace":
         from sigvox import mri
 
-        data = mri.load(self.file, key=self.key, axes=self.axes, domain=self.domain, mask=self.mask if masked else None)
+        data = mri.load(
+            self.file,
+            key=self.key,
+            axes=self.axes,
+            domain=self.domain,
+            acs=self.acs,
+            mask=self.mask if masked else None,
+        )
         for path in outputs:
             check_output(path, data.files)
         return data
@@ -99,7 +111,7 @@ app.command("info")(bundled(show))
 @bundled
 def recon(
     *,
-    path: Annotated[Path, output("The result: .png, .npz, .cfl, .nii, .nii.gz or .dcm.")],
+    path: Annotated[Path, output("The result: .png, .npz, .mat, .cfl, .nii, .nii.gz or .dcm.")],
     method: Annotated[
         str | None, Option("-m", "--method", help=f"{_METHODS}.  [default: sake; loraks for partial Fourier]")
     ] = None,
@@ -118,17 +130,15 @@ def recon(
     data = scan.open()
     for written in formats.written_files(path, stack=data.stack):
         check_output(written, data.files)
-    chosen, start = (
-        solving.tune(methods.named(method) if method else reconstruction.usual_method(data)),
-        time.perf_counter(),
-    )
+    chosen = solving.tune(methods.named(method) if method else reconstruction.usual_method(data))
+    start = time.perf_counter()
     with bar("Reconstructing") as progress:
         result = mri.reconstruct(data, chosen, lazy=True, progress=progress, **solving.options)
     seconds, ranks = time.perf_counter() - start, np.ravel(result.rank)
     mri.save_result(result, path, phase=phase, title=scan.file.name)
     how = f"{chosen.name.upper()} at rank {', '.join(map(str, ranks))}" if ranks.any() else "nothing to fill in"
-    figures = {"output": path, "method": chosen.name, "rank": result.rank, "seconds": seconds}
-    report(as_json, figures, f"Wrote {path}: {how}, in {seconds:.2f} s.")
+    figures = {"output": path, "method": chosen.name, "rank": result.rank, "seconds": seconds, "notes": data.notes}
+    report(as_json, figures, f"Wrote {path}: {how}, in {seconds:.2f} s.{read_as(data.notes)}")
 
 
 @app.command()
@@ -149,6 +159,8 @@ def undersample(
     data = scan.open(formats.written_files(path))
     data = data if scan.mask else mri.undersample(data, **vars(pattern), seed=seed)
     mri.save_kspace(data, path)
+    if pattern.pattern == "regular" and not (pattern.calibration or scan.mask):
+        logging.getLogger("sigvox").warning("Regular sampling cannot be reconstructed without --calibration lines.")
     share = sampling.facts(data)["sampled"]
     report(as_json, {"output": path, "sampled": share}, f"Wrote {path}: {share:.1%} of k-space is sampled.")
 
@@ -181,9 +193,8 @@ def compare(
     with bar("Reconstructing") as progress:
         result = mri.compare(part, full, chosen, progress=progress, **solving.options)
     result.save(path, f"Reconstructions of {scan.file.name}")
-    rows = result.figures()
-    lines = {name: "  ".join(f"{k} {v:.3g}" for k, v in row.items() if v is not None) for name, row in rows.items()}
-    report(as_json, {"output": path, "methods": rows}, f"{aligned(lines)}\nWrote {path}.")
+    rows, hint = result.figures(), "" if full else " NRMSE and SSIM need a fully sampled scan."
+    report(as_json, {"output": path, "methods": rows}, f"{compared(rows)}\nWrote {path}.{hint}")
 
 
 @app.command()
@@ -235,8 +246,7 @@ def train(
 
     if not scans.is_dir():
         raise SigvoxError(f"{scans}: is not a folder: training needs several subjects")
-    kinds = (".cfl", ".h5", ".hdf5", ".mrd", ".dat", ".mat", ".npy", ".npz")
-    files = [file for file in sorted(scans.iterdir()) if file.suffix.lower() in kinds and not file.name.startswith(".")]
+    files = [file for file in sorted(scans.glob("[!.]*")) if file.suffix.lower() in INPUTS["mri"]]
     settings: dict[str, Any] = {
         "published": published,
         "slices": slices,

@@ -18,8 +18,10 @@ from sigvox.cli.common import (
     bundled,
     choice,
     command_line,
+    compared,
     group,
     output,
+    read_as,
     report,
 )
 from sigvox.cli.pat_options import FILES, METHODS, Scan, Scanner, Tuning, View
@@ -60,6 +62,7 @@ def _reconstruct(data: Any, grid: Any, method: Any, view: View, device: str) -> 
         "sound_speed_m_s": medium.nominal(speed),
         "tissue_sound_speed_m_s": getattr(speed, "tissue_m_s", None),
         "seconds": seconds,
+        "notes": data.notes,
     }
     size = f"{' x '.join(map(str, image.values.shape))}, pixels of {max(grid.spacing) / MM:.3g} mm"
     return image, figures, f"{size}, by {method.name} from {len(data.sensors_m)} sensors in {seconds:.2f} s"
@@ -69,7 +72,7 @@ def _reconstruct(data: Any, grid: Any, method: Any, view: View, device: str) -> 
 @bundled
 def recon(
     *,
-    path: Annotated[Path, output("The image: .png, .pdf, .svg, .npz, .mp4 or .gif.")],
+    path: Annotated[Path, output("The image: .png, .pdf, .svg, .npz, .mat, .mp4 or .gif.")],
     method: MethodName = None,
     tuning: Tuning,
     view: View,
@@ -80,21 +83,21 @@ def recon(
     """Reconstruct the initial pressure. A picture shows the first frame; .npz and video hold them all."""
     from sigvox import pat
     from sigvox.pat.outputs import IMAGE_SUFFIXES
-    from sigvox.report import PICTURES, video
+    from sigvox.report import PICTURES
 
-    still, chosen = video.check_format(path, IMAGE_SUFFIXES) in PICTURES, tuning.method(method)
+    still, chosen = check_suffix(path, IMAGE_SUFFIXES) in PICTURES, tuning.method(method)
     data = scan.open([path], view)
     grid = view.grid(data, scan.file)
     image, figures, words = _reconstruct(data.select(frames=0) if still else data, grid, chosen, view, device)
     pat.save_image(image, path, wavelengths_m=data.wavelengths_m, title=scan.file.name)
-    report(as_json, {"output": path, **figures}, f"Wrote {path}: {words}.")
+    report(as_json, {"output": path, **figures}, f"Wrote {path}: {words}.{read_as(data.notes)}")
 
 
 @app.command()
 @bundled
 def unmix(
     *,
-    path: Annotated[Path, output("The maps: .png, .pdf, .svg or .npz.")],
+    path: Annotated[Path, output("The maps: .png, .pdf, .svg, .npz or .mat.")],
     smooth: Annotated[float, Option(metavar="MM", min=0, max=10, help="Blur by this sigma first.")] = 0.0,
     binning: Annotated[int, Option(min=1, help="Average blocks of this many pixels a side first.")] = 1,
     linear: Annotated[bool, Option("--linear", help="Let haemoglobin be negative, as PATATO does.")] = False,
@@ -108,8 +111,9 @@ def unmix(
     """Reconstruct each wavelength, and give haemoglobin and its oxygen saturation."""
     from sigvox import pat
     from sigvox.pat import outputs, unmixing
+    from sigvox.report import PICTURES
 
-    still, chosen = check_suffix(path, outputs.MAP_SUFFIXES) != ".npz", tuning.method(method)
+    still, chosen = check_suffix(path, outputs.MAP_SUFFIXES) in PICTURES, tuning.method(method)
     data = scan.open([path], view)
     unmixing.spectra_at(data.wavelengths_m)
     grid = view.grid(data, scan.file)
@@ -118,7 +122,11 @@ def unmix(
     outputs.save_maps(maps, path)
     first = " in the first frame" * (data.frame_count > 1)
     words = f"mean sO2 in tissue is {maps.mean_so2[0]:.3f}" if maps.tissue[0].any() else "no tissue stands out"
-    report(as_json, {"output": path, "mean_so2": maps.mean_so2, **figures}, f"Wrote {path}: {words}{first}.")
+    report(
+        as_json,
+        {"output": path, "mean_so2": maps.mean_so2, **figures},
+        f"Wrote {path}: {words}{first}.{read_as(data.notes)}",
+    )
 
 
 @app.command()
@@ -152,12 +160,11 @@ def compare(
     with bar("Reconstructing") as progress:
         result = pat.compare(data, view.grid(data, scan.file), methods, progress=progress, **settings)
     result.save(path, f"Reconstructions of {scan.file.name}")
-    rows = result.figures
-    lines = {name: "  ".join(f"{k} {v:.3g}" for k, v in row.items() if v is not None) for name, row in rows.items()}
+    rows, hint = result.figures, "" if result.reference else " For scores, leave some sensors out with --sensors."
     report(
         as_json,
         {"output": path, "methods": rows, "warning": result.warning or None},
-        f"{aligned(lines)}\nWrote {path}.",
+        f"{compared(rows)}\nWrote {path}.{hint}",
     )
 
 

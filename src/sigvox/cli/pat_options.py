@@ -9,8 +9,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import CHOICE, MHZ, MM, US, Pair, Threads, check_millimetres, choice, scaled
-from sigvox.core.errors import SigvoxError
+from sigvox.cli.common import (
+    CHOICE,
+    MM,
+    Pair,
+    Threads,
+    check_millimetres,
+    choice,
+    hertz,
+    scaled,
+    seconds,
+    sound_speed,
+    span_m,
+)
+from sigvox.core.errors import SigvoxError, UnknownSpeed, check_choice
 from sigvox.core.files import check_output
 from sigvox.core.progress import bar
 
@@ -40,16 +52,12 @@ class View:
         if not (self.x or self.z or self.spacing is not None) and data.made_by and (truth := pat.load_truth(file)):
             return truth.grid
         sample_m = _WATER_M_S / data.sampling_hz
-        for option, span in (("--x", self.x), ("--z", self.z)):
-            check_millimetres(option, span, sample_m)
-            if span and not span[0] < span[1]:
-                raise SigvoxError(f"{option} runs from {span[0]:g} to {span[1]:g} mm: give low, then high")
+        x_m, z_m = span_m("--x", self.x, sample_m), span_m("--z", self.z, sample_m)
         if self.spacing is not None and not self.spacing * MM > sample_m / 20:
             raise SigvoxError(
                 f"--spacing {self.spacing:g} must be at least {sample_m / 20 / MM:.2g}: it takes millimetres"
             )
-        spans = {"x_m": scaled(self.x, MM), "z_m": scaled(self.z, MM), "spacing_m": scaled(self.spacing, MM)}
-        return pat.default_grid(data, **spans)
+        return pat.default_grid(data, x_m=x_m, z_m=z_m, spacing_m=scaled(self.spacing, MM))
 
 
 @dataclass(frozen=True)
@@ -72,20 +80,19 @@ class Scan:
     ] = None
     skin: Annotated[float | None, Option(metavar="MM", help="The z at which flat tissue starts.")] = None
     band: Annotated[Pair, Option(metavar="MHZ MHZ", help="The band to keep.  [default: all but drift]")] = None
+    sampling_frequency: Annotated[float | None, Option(metavar="MHZ", help="Override it.")] = None
     first_sample: Annotated[float | None, Option(metavar="US", help="Microseconds after the pulse.")] = None
     polarity: Annotated[int | None, Option(help="-1 if the file stores compression as negative, or 1.")] = None
     propagation: Annotated[str | None, Option(help="3d as measured, or 2d as from a 2-D simulator.")] = None
 
     def open(self, outputs: Iterable[Path] = (), view: View | None = None, all_sensors: bool = False) -> "Recording":
         from sigvox import pat
-        from sigvox.pat.formats.reading import UnknownSpeed
         from sigvox.pat.medium import nominal
 
-        if self.first_sample and abs(self.first_sample) < 1e-3:
-            raise SigvoxError(f"--first-sample takes microseconds, and {self.first_sample:g} looks like seconds")
-        view, speed = view or View(), _speed("--sound-speed", self.sound_speed)
-        given = {
-            "first_sample_s": scaled(self.first_sample, US),
+        view, speed = view or View(), sound_speed("--sound-speed", self.sound_speed)
+        given: dict[str, Any] = {
+            "sampling_hz": hertz("--sampling-frequency", self.sampling_frequency),
+            "first_sample_s": seconds("--first-sample", self.first_sample),
             "polarity": self.polarity,
             "propagation": self.propagation,
         }
@@ -101,9 +108,7 @@ class Scan:
         if self.band:
             if not 0 <= self.band[0] < self.band[1]:
                 raise SigvoxError("--band takes its low edge, then its high edge")
-            if 1e4 < self.band[1] < math.inf:
-                raise SigvoxError(f"--band takes megahertz, and {max(self.band):g} looks like hertz")
-            data = replace(data, band_hz=scaled(self.band, MHZ))
+            data = replace(data, band_hz=hertz("--band", self.band))
         if self.tissue_speed or self.tissue or self.skin is not None:
             data = replace(data, sound_speed_m_s=self._two_speeds(nominal(data.sound_speed_m_s)))
         if "auto" in (self.sound_speed, self.tissue_speed):
@@ -140,19 +145,12 @@ class Scan:
             raise SigvoxError("two speeds need --tissue-speed, with either --tissue or --skin")
         if self.sound_speed == "auto":
             raise SigvoxError("with two speeds, give the water's as a number, and use --tissue-speed auto")
-        tissue_m_s = _speed("--tissue-speed", self.tissue_speed) or water_m_s
+        tissue_m_s = sound_speed("--tissue-speed", self.tissue_speed) or water_m_s
         if self.skin is not None:
             return TwoSpeeds.layer(water_m_s, tissue_m_s, self.skin * MM)
         check_millimetres("--tissue", self.tissue, 2.5e-5)
         x, z, *radii = scaled(self.tissue, MM)
         return TwoSpeeds(water_m_s, tissue_m_s, radii, (x, z))
-
-
-def _speed(option: str, text: str | None) -> float | None:
-    try:
-        return None if text in (None, "auto") else float(text or "")
-    except ValueError:
-        raise SigvoxError(f"{option} takes a number in m/s, or auto, not '{text}'") from None
 
 
 @dataclass(frozen=True)
@@ -182,8 +180,8 @@ class Tuning:
             "unrolled": pat.Unrolled.load,
             "unet": pat.UNet.load,
         }
-        if unknown := set(names) - set(makers):
-            raise SigvoxError(f"there is no method '{min(unknown)}': choose from {METHODS}")
+        for name in names:
+            check_choice("method", name, makers)
         return [own.get(name) or makers[name]() for name in dict.fromkeys([*names, *own])]
 
     def method(self, name: str | None) -> "Method | None":
@@ -219,6 +217,7 @@ class Scanner:
         from sigvox.pat.waves import published
 
         speed = check_range("--sound-speed", self.sound_speed, *SOUND_SPEEDS_M_S, "m/s")
+        check_choice("array", self.array, ("ring", "arc", "linear", "published"))
         if self.array == "published":
             if self != Scanner("published", self.sensors, sound_speed=speed):
                 raise SigvoxError("the published set-up is fixed, but for --sensors and --sound-speed")
@@ -231,13 +230,11 @@ class Scanner:
             raise SigvoxError("--radius is for a ring or an arc, and must be above zero")
         if self.array == "linear":
             sensors = simulation.line(self.sensors, 2 * across, -down - 10 * pitch)
-        elif self.array in ("ring", "arc"):
+        else:
             span = math.tau * (1 if self.array == "ring" else 0.75)
             sensors = simulation.arc(self.sensors, radius or 1.05 * math.hypot(down, across), span)
-        else:
-            raise SigvoxError(f"there is no array '{self.array}': choose from ring, arc, linear, published")
-        rate = scaled(self.sampling_frequency, MHZ) or 4e3 / pitch
-        centre = scaled(self.center_frequency, MHZ)
+        rate = hertz("--sampling-frequency", self.sampling_frequency) or 4e3 / pitch
+        centre = hertz("--center-frequency", self.center_frequency)
         return pat.WaveModel(
             grid,
             sensors_m=sensors,

@@ -117,10 +117,8 @@ def train(
 
     origin, template = robot.Policy.load(start) if start else None, rig.picture()
     state_steps = (0 if origin else robot.Plan.state_steps) if state_steps is None else state_steps
-    plan, setup = (
-        robot.Plan(senses or (origin.card["senses"] if origin else "all"), steps, state_steps, organ, seed),
-        rig.setup(origin),
-    )
+    plan = robot.Plan(senses or (origin.card["senses"] if origin else "all"), steps, state_steps, organ, seed)
+    setup = rig.setup(origin)
     presets.check_free(folder)
     if hardware.asked:
         if not origin or origin.card["senses"] != plan.senses:
@@ -202,14 +200,23 @@ def scan(
 ) -> None:
     """Find a bladder, sweep it, and measure its volume."""
     from sigvox import robot, seg
-    from sigvox.robot.scanning import SECONDS
+    from sigvox.robot.scanning import SECONDS, Scan
 
     chosen, segmenter, template = robot.Policy.load(policy), seg.Segmenter.load(model), rig.picture()
     chosen.check_fits(setup := rig.setup(chosen))
     folder.mkdir(parents=True, exist_ok=True)
     simulator = robot.ScanEnv(condition, setup, organ="bladder", template=template, seconds=SECONDS)
-    with hardware.connect(setup, template, "bladder", SECONDS) if hardware.asked else simulator as env:
-        result = robot.scan(env, chosen, model=segmenter, seed=seed)
+    if hardware.asked and condition != "static":
+        raise SigvoxError("--condition is the simulator's: leave it out with a real arm")
+    result = Scan()
+    try:
+        with hardware.connect(setup, template, "bladder", SECONDS) if hardware.asked else simulator as env:
+            robot.scan(env, chosen, model=segmenter, seed=seed, into=result)
+    except SigvoxError as error:
+        if not result.views:
+            raise
+        result.save_trace(folder / "failed")
+        raise SigvoxError(f"{error}. Its video and forces are in {folder / 'failed'}") from error
     truth = None if hardware.asked else simulator.world.scene.organ.volume_m3
     path = result.save(folder, truth)
     text = f"{result.volume_m3 * 1e6:.1f} mL" + (f", where the truth is {truth * 1e6:.1f}" if truth else "")

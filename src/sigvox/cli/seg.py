@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sigvox.cli import seg_models
-from sigvox.cli.common import MM, Device, Json, Threads, group, output, report
+from sigvox.cli.common import MM, Device, Json, Threads, aligned, group, output, report
 from sigvox.cli.seg_options import MASKS, MODEL, SCANS, Masks, PixelSize, Table, pixel_m, scores_in_words
 from sigvox.core.errors import SigvoxError
 from sigvox.core.progress import bar
@@ -27,6 +27,22 @@ KeepSurround = Annotated[bool, Option("--keep-surround", help="Do not blank what
 def _tally(labels: Any) -> dict[str, int]:
     statuses = [label.status for label in labels.current().values()]
     return {status: statuses.count(status) for status in ("open", "accepted", "rejected")}
+
+
+@app.command("info")
+def show(file: Annotated[Path, Argument(help="A picture, a video or a DICOM file.")], as_json: Json = False) -> None:
+    """Show what a file holds and how it will be read."""
+    from sigvox import seg
+
+    clip = seg.load(file)
+    facts = dict(zip(("frames", "rows", "columns"), clip.frames.shape, strict=True))
+    words = {
+        "Read as": "; ".join(clip.notes),
+        "Frames": "{frames} x {rows} x {columns} (frames x rows x columns)".format(**facts),
+        "Pixel size": " x ".join(f"{size / MM:.4g} mm" for size in clip.pixel_m or ()) or "not known",
+        "Views": str(len(clip.panes) or 1),
+    }
+    report(as_json, {"file": file, **facts, "pixel_m": clip.pixel_m, "notes": clip.notes}, aligned(words))
 
 
 @app.command()

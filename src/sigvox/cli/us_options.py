@@ -2,15 +2,29 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from sigvox.cli.common import CHOICE, MHZ, MM, US, Device, Pair, Threads, check_millimetres, choice, scaled
-from sigvox.core.errors import SigvoxError
+from sigvox.cli.common import (
+    CHOICE,
+    MM,
+    Device,
+    Pair,
+    Threads,
+    check_millimetres,
+    choice,
+    hertz,
+    scaled,
+    seconds,
+    sound_speed,
+    span_m,
+)
+from sigvox.core.errors import SigvoxError, UnknownSpeed
+from sigvox.core.files import check_output
 from sigvox.core.progress import bar
 
 if TYPE_CHECKING:
@@ -18,6 +32,8 @@ if TYPE_CHECKING:
     from sigvox.core.grid import Grid
     from sigvox.us.data import ChannelData
 
+TISSUE_M_S = 1540.0
+METHODS = "das, cf, gcf, dmas, mv, emv or able"
 DynamicRange = Annotated[float, Option(metavar="DB", min=1, max=300, help="The range of levels shown.")]
 
 
@@ -26,8 +42,7 @@ class Scan:
     file: Annotated[Path, Argument(help="A zea, UFF, PICMUS, MUST or Verasonics file, or a TOML description.")]
     frames: Annotated[str | None, Option(metavar="CHOICE", help=f"Frames, {CHOICE}.")] = None
     transmits: Annotated[
-        str | None,
-        Option(metavar="CHOICE", help="Transmits, as --frames, or a kind such as plane or focused."),
+        str | None, Option(metavar="CHOICE", help="Transmits, as --frames, or a kind such as plane or focused.")
     ] = None
     sound_speed: Annotated[
         str | None, Option(metavar="M/S", help="Supply or override it; 'auto' finds the best focus.")
@@ -47,22 +62,25 @@ class Scan:
         files = scans_in(self.file) if self.file.is_dir() else [self.file]
         return [replace(self, file=file).open for file in files]
 
-    def open(self, lazy: bool = True, threads: int | None = None) -> "ChannelData":
+    def open(self, outputs: Iterable[Path] = (), threads: int | None = None, start_m_s: float = 0) -> "ChannelData":
+        """start_m_s: where a search for the sound speed starts, if the file states none."""
         from sigvox import us
 
-        auto = self.sound_speed == "auto"
+        given: dict[str, Any] = {
+            "center_hz": hertz("--center-frequency", self.center_frequency),
+            "sampling_hz": hertz("--sampling-frequency", self.sampling_frequency),
+            "pulse_peak_s": seconds("--pulse-peak", self.pulse_peak),
+        }
         try:
-            speed = None if auto or self.sound_speed is None else float(self.sound_speed)
-        except ValueError:
-            raise SigvoxError(f"--sound-speed takes a number in m/s, or auto, not '{self.sound_speed}'") from None
-        data = us.load(
-            self.file,
-            sound_speed_m_s=speed,
-            center_hz=scaled(self.center_frequency, MHZ),
-            sampling_hz=scaled(self.sampling_frequency, MHZ),
-            pulse_peak_s=scaled(self.pulse_peak, US),
-            lazy=lazy,
-        )
+            data = us.load(
+                self.file, sound_speed_m_s=sound_speed("--sound-speed", self.sound_speed), lazy=True, **given
+            )
+        except UnknownSpeed:
+            if not (start_m_s or self.sound_speed == "auto"):
+                raise
+            data = us.load(self.file, sound_speed_m_s=start_m_s or TISSUE_M_S, lazy=True, **given)
+        for path in outputs:
+            check_output(path, data.files)
         if self.lens:
             if 0 < self.lens[0] < 0.01:
                 check_millimetres("--lens", self.lens[:1], math.inf)
@@ -79,7 +97,7 @@ class Scan:
         else:
             transmits = choice(self.transmits, "--transmits")
         data = data.select(frames=choice(self.frames, "--frames"), transmits=transmits)
-        if auto:
+        if self.sound_speed == "auto":
             with bar("Finding the sound speed") as progress:
                 data = data.with_sound_speed(
                     us.find_sound_speed(data, threads=threads, progress=progress).sound_speed_m_s
@@ -97,8 +115,7 @@ class View:
     spacing: Annotated[float | None, Option(metavar="MM", help="Pixel size.  [default: half a wavelength]")] = None
     f_number: Annotated[float | None, Option(help="Depth over aperture; 0 uses all elements.  [default: 1.5]")] = None
     window: Annotated[
-        str | None,
-        Option(help="tukey, hann, hamming or rectangular.  [default: tukey; rectangular at f-number 0]"),
+        str | None, Option(help="tukey, hann, hamming or rectangular.  [default: tukey; rectangular at f-number 0]")
     ] = None
     threads: Threads = None
     device: Device = "cpu"
@@ -106,8 +123,6 @@ class View:
     def grid(self, data: "ChannelData") -> "Grid":
         from sigvox import us
 
-        for option, span in (("--x", self.x), ("--y", self.y), ("--z", self.z)):
-            check_millimetres(option, span, data.wavelength_m)
         if self.spacing is not None and self.spacing * MM < data.wavelength_m / 200:
             raise SigvoxError(
                 f"--spacing {self.spacing:g} is under 1/200 of a wavelength, and makes a grid too large for memory: "
@@ -115,9 +130,9 @@ class View:
             )
         return us.default_grid(
             data,
-            x_m=scaled(self.x, MM),
-            y_m=scaled(self.y, MM),
-            z_m=scaled(self.z, MM),
+            x_m=span_m("--x", self.x, data.wavelength_m),
+            y_m=span_m("--y", self.y, data.wavelength_m),
+            z_m=span_m("--z", self.z, data.wavelength_m),
             angle_rad=scaled(self.angle, math.pi / 180),
             spacing_m=scaled(self.spacing, MM),
         )

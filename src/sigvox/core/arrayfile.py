@@ -6,8 +6,6 @@ of a cell or struct array are numbered from 1, as in `TX/2/Delay`. The one array
 
 from __future__ import annotations
 
-import difflib
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -16,33 +14,14 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arraytree import LOADERS, Entry, Group, hdf5_node
-from sigvox.core.errors import SigvoxError
-from sigvox.core.files import PathLike
+from sigvox.core.errors import SigvoxError, blame, suggestion
+from sigvox.core.files import PathLike, natural
 from sigvox.core.hdf5 import attributes_of, check_heaps
 from sigvox.core.limits import check_bytes
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _MAX_DEPTH = 24
 _MAX_ENTRIES = 200_000
-
-
-@contextmanager
-def blame(path: PathLike, trouble: str = "is cut short or damaged") -> Iterator[None]:
-    """Turn whatever goes wrong in the block into a short SigvoxError that starts with the file's name."""
-    try:
-        yield
-    except SigvoxError as error:
-        if str(error).startswith(f"{path}: "):
-            raise
-        raise type(error)(f"{path}: {error}") from error
-    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        reason = "no such file" if isinstance(error, FileNotFoundError) else error.strerror
-        raise SigvoxError(f"{path}: cannot be read: {reason}") from error
-    except BlockingIOError as error:
-        raise SigvoxError(f"{path}: is being written by another program: close it there first") from error
-    except Exception as error:  # the parsers raise a dozen unrelated types on bad bytes
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise SigvoxError(f"{path}: {trouble} ({detail})") from error
 
 
 def sniff(path: PathLike) -> str | None:
@@ -59,11 +38,6 @@ def sniff(path: PathLike) -> str | None:
     if head.startswith(b"MATLAB") or head[124:128] in (b"\x00\x01IM", b"\x01\x00MI"):
         return "mat73" if head.startswith(b"MATLAB 7.3") else "mat5"
     return "npy" if head.startswith(b"\x93NUMPY") else "npz" if head.startswith(b"PK\x03\x04") else None
-
-
-def natural(name: str) -> list[Any]:
-    """A sort key that puts `frame_2` before `frame_10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 class ArrayFile:
@@ -204,12 +178,6 @@ class ArrayFile:
         """The keys of a MATLAB cell or struct array's members; just `key` for a single struct or array."""
         names = self.children(key)
         return [f"{key}/{name}" for name in names] if names and names[0] == "1" else [key]
-
-
-def suggestion(name: str, known: Any) -> str:
-    """`: did you mean ...?` if one of the known names is close, and otherwise nothing."""
-    close = difflib.get_close_matches(name.lower(), spelled := {str(k).lower(): k for k in known}, n=1)
-    return f": did you mean {spelled[close[0]]!r}?" if close else ""
 
 
 def _plain(value: Any) -> Any:

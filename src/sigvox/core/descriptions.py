@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, suggestion
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, UnknownLayout, suggestion
 from sigvox.core.references import Files, Table
 
 MAX_BYTES = 2**24
@@ -17,6 +17,12 @@ _UNMARKED_FIELD = "us"
 
 Forms = dict[str, tuple[str, ...]]
 """The forms that a table can take: each a leading key, with the keys that may join it."""
+
+
+def check_undescribed(path: Path) -> None:
+    """Advice to write a description must not lead anyone to overwrite the one that they have finished."""
+    if (beside := path.with_suffix(".toml")).is_file():
+        raise UnknownLayout(f"holds arrays in no known layout: open its description, {beside}, in its place")
 
 
 def tables(path: Path, field: str, version: int, top: Sequence[str], forms: Mapping[str, Forms]) -> list[Table]:
@@ -84,4 +90,6 @@ def clock(top: Table, key: str, count: int) -> tuple[float, float]:
     step = (times[-1] - times[0]) / (count - 1)
     if not np.abs(times - np.linspace(times[0], times[-1], count)).max() < 0.05 * step:
         raise SigvoxError(f"{key} must rise in equal steps")
+    if step > 1e-4:
+        raise SigvoxError(f'{key} steps by {step:g} s: {{ entry = "...", scale = 1e-6 }} converts microseconds')
     return 1 / step, times[0]

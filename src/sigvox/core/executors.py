@@ -23,10 +23,12 @@ class Processes(Executor):
     """Local workers that share the cores out. A task whose worker dies is tried once more, and harms no other task.
 
     That is why each worker is a pool of its own: one death breaks a whole `ProcessPoolExecutor`.
+    tasks: how many there will be, if known, so that a few get all the cores between them.
     """
 
-    def __init__(self, workers: int | None = None, threads: int | None = None) -> None:
+    def __init__(self, workers: int | None = None, threads: int | None = None, tasks: int | None = None) -> None:
         workers = thread_count(workers or max(thread_count() // (threads or 1), 1))
+        workers = min(workers, tasks or workers)
         self._threads, self._closed = threads or max(thread_count() // workers, 1), False
         self._tenders = ThreadPoolExecutor(workers, "sigvox-worker")
         self._pools: dict[int, tuple[ProcessPoolExecutor, int]] = {}
@@ -53,7 +55,7 @@ class Processes(Executor):
             self._closed, ours = True, {process for _, process in list(self._pools.values())}
             for child in multiprocessing.active_children():
                 if child.pid in ours:
-                    child.terminate()
+                    child.kill()
         self._tenders.shutdown(wait, cancel_futures=cancel_futures)
         for pool, _ in list(self._pools.values()):
             pool.shutdown(wait)
@@ -64,18 +66,19 @@ def _begin(threads: int) -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for number in (signal.SIGINT, signal.SIGTERM):  # Ctrl-C and a job's cancelling are the parent's to handle
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
     use_cores(threads)
 
 
 @contextmanager
 def executor_for(
-    workers: int | None = None, scheduler: str | None = None, threads: int | None = None
+    workers: int | None = None, scheduler: str | None = None, threads: int | None = None, tasks: int | None = None
 ) -> Iterator[Executor]:
     """The Dask cluster with that scheduler, or else local `Processes`. Unfinished work is dropped at the end."""
     if scheduler is None:
-        local = Processes(workers, threads)
+        local = Processes(workers, threads, tasks)
         try:
             yield local
         finally:

@@ -1,16 +1,18 @@
-"""Writing outputs so that nothing is ever lost or left half done."""
+"""Naming files, and writing them so that nothing is ever lost or left half done."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, require
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_WRITERS = {".dcm": "pydicom", ".mp4": "imageio_ffmpeg", ".gif": "imageio_ffmpeg"}
 
 
 @contextmanager
@@ -41,8 +43,15 @@ def check_output(output: PathLike, inputs: Iterable[PathLike]) -> None:
 
 
 def check_suffix(output: PathLike, suffixes: Collection[str]) -> str:
-    """The output's extension in lower case, if it is one of these."""
+    """The output's extension in lower case, if it is one of these and can be written here."""
     suffix = Path(output).suffix.lower()
     if suffix not in suffixes:
         raise SigvoxError(f"{output}: the extension picks the format: use {', '.join(suffixes)}")
+    if suffix in _WRITERS:
+        require(_WRITERS[suffix], extra="formats", purpose=f"{output}: its format")
     return suffix
+
+
+def natural(name: str) -> list[Any]:
+    """A sort key that puts `frame_2` before `frame_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

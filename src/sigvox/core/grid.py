@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
@@ -67,6 +68,14 @@ class Grid:
     def polar(cls, radius_m: Span, angle_rad: Span, shape: tuple[int, ...], apex_m: Span = (0.0, 0.0)) -> Grid:
         """A (radius, angle) fan about the (x, z) point `apex_m`. Angles turn from +z toward +x."""
         return cls("polar", (radius_m, angle_rad), shape, (float(apex_m[0]), float(apex_m[1])))
+
+    @classmethod
+    def from_json(cls, text: str) -> Grid:
+        stored = json.loads(text)
+        return cls(**stored | {"apex_m": tuple(stored["apex_m"])})
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
 
     @property
     def size(self) -> int:

@@ -1,20 +1,19 @@
-"""Values on a grid, and their `.npz` form."""
+"""Values on a grid, and their stored form."""
 
 from __future__ import annotations
 
-import json
-import zipfile
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.arrays import Array, to_numpy
-from sigvox.core.errors import SigvoxError
-from sigvox.core.files import PathLike, atomic
-from sigvox.core.frames import Frames, framewise
+from sigvox.core.errors import SigvoxError, blame, check_version
+from sigvox.core.files import PathLike
+from sigvox.core.frames import framewise
 from sigvox.core.grid import Grid, points_across
+from sigvox.core.saving import write_arrays
 
 FORMAT_VERSION = 1
 _MOST_RASTER_STEPS = 2047
@@ -33,25 +32,19 @@ class Image:
             raise SigvoxError(f"values of shape {shape} are not frames on a grid of {self.grid.shape}")
 
     def save(self, path: PathLike, **more: Any) -> None:
-        """Write `values`, the grid, its axes and any further arrays as an `.npz`."""
+        """Write `values`, the grid, its axes and any further arrays as `.npz` or `.mat`."""
         axes = dict(zip(self.grid.axis_names, self.grid.axes, strict=True))
-        header = {"format_version": FORMAT_VERSION, "grid": json.dumps(asdict(self.grid))}
-        write_npz(path, {"values": self.values, **axes, **header, **more})
+        header = {"format_version": FORMAT_VERSION, "grid": self.grid.to_json()}
+        write_arrays(path, {"values": self.values, **axes, **header, **more})
 
     @classmethod
     def load(cls, path: PathLike) -> Image:
-        try:
-            with np.load(path) as file:
-                version, grid, values = (
-                    int(file["format_version"]),
-                    json.loads(str(file["grid"])),
-                    file["values"],
-                )
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise SigvoxError(f"{path}: is not an image that sigvox wrote ({error})") from error
-        if version > FORMAT_VERSION:
-            raise SigvoxError(f"{path}: has format version {version}: upgrade sigvox to open it")
-        return cls(values, Grid(grid["kind"], grid["spans"], grid["shape"], tuple(grid["apex_m"])))
+        with blame(path, "is not an image that sigvox wrote"):
+            file = ArrayFile(path)
+            if not is_image(file):
+                raise SigvoxError("is not an image that sigvox wrote")
+            check_version(file.number("format_version"), FORMAT_VERSION)
+            return cls(file.read("values"), Grid.from_json(file.text("grid")))
 
     def plane(self, across: str = "x_m") -> Image:
         """A volume's middle plane along x or y. A flat image is its own."""
@@ -90,19 +83,5 @@ class Image:
         return Image(framewise(convert, self.values), target)
 
 
-def write_npz(path: PathLike, arrays: Mapping[str, Any]) -> None:
-    """As `numpy.savez`, but atomic, and `Frames` are written one at a time."""
-    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                if isinstance(values, Frames):
-                    header = {
-                        "descr": np.dtype(values.dtype).str,
-                        "fortran_order": False,
-                        "shape": values.shape,
-                    }
-                    np.lib.format.write_array_header_1_0(member, header)
-                    for frame in values:
-                        member.write(frame.tobytes())
-                else:
-                    np.lib.format.write_array(member, to_numpy(values), allow_pickle=False)
+def is_image(file: ArrayFile) -> bool:
+    return all(key in file for key in ("format_version", "grid", "values"))

@@ -28,7 +28,10 @@ def check_range(name: str, value: float | None, low: float, high: float, unit: s
     """Return the value as a float, if it is there and lies in [low, high]."""
     if value is None:
         raise SigvoxError(f"{name} is missing")
-    number = float(value)
+    try:
+        number = float(value.item() if hasattr(value, "item") else value)  # MATLAB's scalars are 1 x 1
+    except (TypeError, ValueError, RuntimeError):
+        raise SigvoxError(f"{name} must be one number") from None
     if not (math.isfinite(number) and low <= number <= high):
         unit, hint = (f" {unit}", ": check its unit") if unit else ("", "")
         raise SigvoxError(f"{name} is {number:g}{unit}, outside {low:g} to {high:g}{unit}{hint}")

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Mapping
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame, check_version
 from sigvox.core.files import PathLike, atomic
 
 FORMAT_VERSION = 1
@@ -21,11 +23,15 @@ def shipped(name: str) -> Path:
     return Path(str(files("sigvox") / "presets" / name))
 
 
-def named(name: str, folder: str | None = None) -> Path:
-    """The shipped preset that a user calls by this name, unless the name could also mean one of their own."""
+def locate(name: PathLike, known: Mapping[str, str], noun: str) -> PathLike:
+    """The folder of a user's own preset, or of a shipped one. `known` gives each shipped one by its short name."""
+    if name not in known:
+        if not Path(name).is_dir():
+            raise SigvoxError(f"{name}: is not a {noun}: name {', '.join(known)}, or a folder that training wrote")
+        return name
     if Path(name, CARD).exists():
         raise SigvoxError(f"'{name}' is both a shipped preset and a folder here: write ./{name}, or rename the folder")
-    return shipped(folder or name)
+    return shipped(known[str(name)])
 
 
 def check_free(folder: PathLike) -> None:
@@ -38,11 +44,20 @@ def check_free(folder: PathLike) -> None:
 def save(
     folder: PathLike, field: str, card: Mapping[str, Any], weights: Mapping[str, np.ndarray], graph: bytes = b""
 ) -> None:
-    """`graph` is an ONNX model. The card holds each file's checksum, so a half-written folder never loads."""
+    """`graph` is an ONNX model. The card holds each file's checksum, so a half-written folder never loads.
+
+    A preset that is there already is kept, in `earlier-1` or the next free folder within.
+    """
     from safetensors.numpy import save as serialise
 
     content = serialise({name: np.ascontiguousarray(values) for name, values in weights.items()})
     header = {"format_version": FORMAT_VERSION, "field": field, "weights_sha256": hashlib.sha256(content).hexdigest()}
+    if Path(folder, CARD).exists():
+        earlier = next(path for number in count(1) if not (path := Path(folder, f"earlier-{number}")).exists())
+        with atomic(earlier) as scratch:
+            scratch.mkdir()
+            for path in filter(Path.exists, (Path(folder, name) for name in (CARD, WEIGHTS, GRAPH))):
+                shutil.copy(path, scratch)
     if graph:
         header["model_sha256"] = hashlib.sha256(graph).hexdigest()
         with atomic(Path(folder, GRAPH)) as graph_file:
@@ -59,8 +74,8 @@ def load(folder: PathLike, field: str) -> tuple[dict[str, Any], dict[str, np.nda
 
     try:
         card = json.loads(_read(folder, CARD))
-        if card["format_version"] > FORMAT_VERSION:
-            raise SigvoxError(f"{folder}: has format version {card['format_version']}: upgrade sigvox to open it")
+        with blame(folder, "the preset is damaged"):
+            check_version(card["format_version"], FORMAT_VERSION)
         if card["field"] != field:
             raise SigvoxError(f"{folder}: is a preset for '{card['field']}', not for '{field}'")
         weights = deserialise(_read(folder, WEIGHTS, card["weights_sha256"]))

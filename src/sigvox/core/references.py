@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, natural, suggestion
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, suggestion
+from sigvox.core.files import natural
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path, PurePosixPath
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.files import PathLike, atomic
 
 _TIMEOUT_S = 30
@@ -37,8 +37,7 @@ def download(
 
     `base_url` names a mirror that serves `base_url`/name/file. Files already there and intact are kept.
     """
-    if name not in samples:
-        raise SigvoxError(f"there is no sample named {name!r}: choose from {', '.join(samples)}")
+    check_choice("sample", name, samples)
     import pooch
 
     sample = samples[name]

@@ -1,12 +1,16 @@
-"""What every study shares: a folder that belongs to one design, and results as JSON."""
+"""What every study shares: a folder that belongs to one design, jobs that fan out, and results as JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import atomic
+from sigvox.core.progress import Advance
+
+T = TypeVar("T")
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -24,3 +28,18 @@ def register(folder: Path, design: Mapping[str, Any], what: str = "study") -> No
             f"{folder}: holds a {what} with another protocol, size or seed, which stays fixed once it has begun: "
             "repeat its command to finish it, or choose another folder"
         )
+
+
+def each(
+    function: Callable[..., T],
+    jobs: Sequence[Sequence[Any]],
+    executor: Executor | None,
+    progress: Advance,
+    share: float,
+) -> list[T]:
+    """The function's result for each job's arguments, here or on an executor. They are `share` of the study."""
+    results = []
+    for result in (executor.map if executor else map)(function, *zip(*jobs, strict=True)):
+        results.append(result)
+        progress(share / len(jobs))
+    return results

@@ -94,7 +94,7 @@ class Comparison:
         sections = [
             page.Section("Images", scores, self.picture(), table),
             page.Section("Rank", "Dotted lines mark the ranks that were used.", figure),
-            page.Section("Scan", table=[{"Item": key, "Value": value} for key, value in describe(self.data).items()]),
+            page.Section("Scan", table=page.listing(describe(self.data))),
         ]
         page.write(path, title, sections)
 

@@ -48,6 +48,7 @@ class KSpace:
     image_shape: what the image is cut to about its centre, to drop phase oversampling.
     noise_covariance: (coils, coils), E[n n^H], from a noise scan.
     notes: how the file was read, for `sigvox info`. files: what it was read from.
+    lines_are_rows: the phase-encoding lines, which undersampling drops, are rows and not columns.
     """
 
     samples: np.ndarray | Frames
@@ -59,6 +60,7 @@ class KSpace:
     noise_covariance: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    lines_are_rows: bool = False
 
     def __post_init__(self) -> None:
         shape = tuple(self.samples.shape)

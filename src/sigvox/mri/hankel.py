@@ -7,13 +7,14 @@ cross-correlations at small lags, and a projection of H's rows is one small matr
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft, sparse
 
 from sigvox.core.jit import kernel
 from sigvox.core.limits import check_bytes
+from sigvox.core.parallel import lazy
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Hankel:
     def points(self) -> int:
         return len(self.offsets)
 
-    @cached_property
+    @lazy
     def reach(self) -> int:
         """The longest lag between two points of a window."""
         return int(np.ptp(self.offsets))
@@ -48,13 +49,13 @@ class Hankel:
     def columns(self, coils: int) -> int:
         return self.points * coils * (1 + self.mirrored)
 
-    @cached_property
+    @lazy
     def _lags(self) -> np.ndarray:
         """For each pair of points, the index of their lag in the flattened square of lags."""
         offsets = np.array(self.offsets)
         return (offsets[:, None] - offsets + self.reach) @ (2 * self.reach + 1, 1)
 
-    @cached_property
+    @lazy
     def _by_lag(self) -> sparse.csr_array:
         """Adds up the pairs of points that share a lag."""
         places, shape = (self._lags.ravel(), np.arange(self.points**2)), ((2 * self.reach + 1) ** 2, self.points**2)

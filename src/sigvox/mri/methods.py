@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TypeAlias
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.limits import check_range
 from sigvox.mri.hankel import Hankel
 
@@ -63,8 +63,7 @@ class Loraks:
     def __post_init__(self) -> None:
         _check(self.rank, self.weight)
         check_range("the radius", self.radius, 1, 5)
-        if self.matrix not in ("C", "S"):
-            raise SigvoxError(f"there is no LORAKS matrix {self.matrix!r}: choose C or S")
+        check_choice("LORAKS matrix", self.matrix, ("C", "S"))
 
     @property
     def name(self) -> str:
@@ -80,6 +79,5 @@ METHODS: dict[str, Method] = {method.name: method for method in (Sake(), Loraks(
 
 
 def named(name: str) -> Method:
-    if name.lower() not in METHODS:
-        raise SigvoxError(f"there is no method '{name}': choose from {', '.join(METHODS)}")
+    check_choice("method", name.lower(), METHODS)
     return METHODS[name.lower()]

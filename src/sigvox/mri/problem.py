@@ -26,12 +26,10 @@ class Problem:
 
     def __init__(self, data: KSpace, index: int, extent: Extent, hankel: Hankel, coils: int = COILS, seed: int = 0):
         samples = np.asarray(data.samples[index])
-        self.acquired, self.inside, self.hankel, self._seed = (
-            sampled(data, index, samples),
-            window(extent),
-            hankel,
-            seed,
-        )
+        self.acquired = sampled(data, index, samples)
+        self.inside = window(extent)
+        self.hankel = hankel
+        self._seed = seed
         self.samples = np.where(self.acquired, samples, 0)
         self.mask = self.acquired[self.inside]
         self.scale = float(np.abs(self.samples[:, *self.inside]).max())
@@ -72,10 +70,8 @@ class Problem:
         At each pixel, the sensitivities are the direction that the subspace keeps best. They come by power
         iteration from the blurred coil images. Their phase is taken from the first principal coil's.
         """
-        operator, blurred = (
-            self.hankel.pixelwise(state.null_projector, shape),
-            np.zeros((len(filled), *shape), np.complex64),
-        )
+        operator = self.hankel.pixelwise(state.null_projector, shape)
+        blurred = np.zeros((len(filled), *shape), np.complex64)
         sizes = [min(size, 24) for size in filled.shape[1:]]
         rolled = np.roll(filled, np.subtract(np.array(filled.shape[1:]) // 2, self.centre), (1, 2))
         taper = np.outer(*(np.hanning(size + 2)[1:-1] for size in sizes))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +23,7 @@ from sigvox.mri.data import Extent, KSpace, Result
 from sigvox.mri.fourier import centre, to_image
 from sigvox.mri.methods import Loraks, Method, Sake
 from sigvox.mri.problem import COILS, Problem
-from sigvox.mri.sampling import check_completable, extent_of, is_partial_fourier, overall_mask, window
+from sigvox.mri.sampling import check_centred, check_completable, extent_of, is_partial_fourier, overall_mask, window
 from sigvox.mri.solver import Subspace
 
 _SIGNAL = 0.02
@@ -91,6 +92,8 @@ def usual_method(data: KSpace) -> Method:
 
 def as_kspace(kspace: KSpace | Array, mask: Array | None = None) -> KSpace:
     if not isinstance(kspace, KSpace):
+        if isinstance(kspace, str | os.PathLike):
+            raise SigvoxError("a path was given in place of k-space: open the file with mri.load")
         array = to_numpy(kspace)
         array = array[None] if array.ndim == 2 else array
         if array.ndim < 3 or array.dtype.kind != "c":
@@ -109,6 +112,7 @@ def as_kspace(kspace: KSpace | Array, mask: Array | None = None) -> KSpace:
         return kspace
     given = to_numpy(mask)
     masked = replace(kspace, mask=given.reshape(-1, *given.shape[-2:]) if given.ndim > 2 else given)
+    check_centred(np.asarray(masked.mask))
     return masked if kspace.mask is None else replace(masked, mask=masked.mask & kspace.mask)
 
 

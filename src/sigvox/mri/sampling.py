@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.frames import framewise
 from sigvox.core.limits import check_range
 from sigvox.mri.data import Extent, KSpace
 from sigvox.mri.fourier import centre
 
 PATTERNS = ("vd2d", "line1d", "rand2d", "regular")
+_PEAK_LINES = 3
+_ROUNDING = 2e-7
+"""Of the peak: the most that single precision leaves where k-space was zero."""
 
 
 def make_mask(
@@ -24,8 +27,7 @@ def make_mask(
     """One sample in `acceleration`: points denser in the middle (vd2d), whole columns likewise (line1d), uniform
     points (rand2d), or evenly spaced columns (regular). The `calibration` middle lines, or square, are added.
     """
-    if pattern not in PATTERNS:
-        raise SigvoxError(f"there is no pattern '{pattern}': choose from {', '.join(PATTERNS)}")
+    check_choice("pattern", pattern, PATTERNS)
     check_range("the acceleration", acceleration, 1, min(shape) / 2)
     calibration = int(check_range("the calibration size", calibration, 0, min(shape)))
     lines = pattern in ("line1d", "regular")
@@ -33,8 +35,11 @@ def make_mask(
     odds = np.exp(-2.2 * sum(place**2 for place in places) * (pattern != "rand2d"))
     mask = np.zeros(odds.shape, bool)
     if pattern == "regular":
-        mask[len(mask) // 2 % round(acceleration) :: round(acceleration)] = True
+        taken = len(mask) // 2 + np.rint(acceleration * np.arange(-len(mask), len(mask))).astype(int)
+        mask[taken[(taken >= 0) & (taken < len(mask))]] = True
     else:
+        if lines:  # as on any scanner: nothing can stand in for the lines through the peak
+            odds[centre(len(odds), _PEAK_LINES)] = 1e9
         count = round(odds.size / acceleration)
         mask.flat[np.random.default_rng(seed).choice(odds.size, count, False, odds.ravel() / odds.sum())] = True
     mask[tuple(centre(size, calibration) for size in shape[lines:])] = True
@@ -44,10 +49,11 @@ def make_mask(
 def undersample(
     data: KSpace, pattern: str = "vd2d", acceleration: float = 3.0, calibration: int = 0, seed: int = 0
 ) -> KSpace:
-    """The scan with one `make_mask` pattern over its extent, in every slice."""
+    """The scan with one `make_mask` pattern over its extent, in every slice. Whole lines are phase encodings."""
     extent = extent_of(data)
     mask = np.zeros(data.samples.shape[2:], bool)
-    mask[window(extent)] = make_mask(pattern, mask[window(extent)].shape, acceleration, calibration, seed)
+    inside = mask[window(extent)].T if data.lines_are_rows else mask[window(extent)]
+    inside[...] = make_mask(pattern, inside.shape, acceleration, calibration, seed)
     masks = np.stack([sampled(data, index) & mask for index in range(len(data))])
     return replace(data, samples=framewise(lambda values: values * mask, data.samples), mask=masks, extent=extent)
 
@@ -56,11 +62,19 @@ def window(extent: Extent) -> tuple[slice, slice]:
     return slice(*extent[0]), slice(*extent[1])
 
 
+def present(samples: np.ndarray) -> np.ndarray:
+    """Where any of the (coils, ny, nx) is not zero. What a pair of FFTs leaves of zeros counts as zero."""
+    level = np.abs(samples).max(axis=0)
+    rounding, faint = (level <= share * level.max() for share in (_ROUNDING, 10 * _ROUNDING))
+    apart = np.isfinite(level.max()) and faint.sum() < 1.01 * rounding.sum()
+    return ~rounding if apart else level != 0
+
+
 def sampled(data: KSpace, index: int, samples: np.ndarray | None = None) -> np.ndarray:
     """Where one problem was sampled. With no mask, a stray zero among full sampling is a sample like any other."""
     if data.mask is not None:
         return data.mask[index]
-    mask = np.asarray(((data.samples[index] if samples is None else samples) != 0).any(axis=0))
+    mask = present(data.samples[index] if samples is None else samples)
     lines = np.outer(*_lines(mask))
     return lines if mask.sum() > 0.995 * lines.sum() else mask
 
@@ -117,8 +131,18 @@ def check_completable(mask: np.ndarray) -> None:
             if any(factors) and not (some @ factors % period).any() and not (steps @ factors % period).any():
                 raise SigvoxError(
                     "the sampling is regular and has no calibration lines, so its aliasing cannot be undone: add "
-                    "lines at the centre of k-space, or sample at random"
+                    "lines at the centre of k-space (--acs, if the file keeps them apart), or sample at random"
                 )
+
+
+def check_centred(mask: np.ndarray) -> None:
+    """No pattern is denser at the edges of k-space than in its middle, so such a mask is in the FFT's order."""
+    plane = mask.reshape(-1, *mask.shape[-2:])[0]
+    plane = plane[:1] if (plane == plane[:1]).all() else plane[:, :1] if (plane == plane[:, :1]).all() else plane
+    quarter = tuple(centre(size, -(-size // 4)) for size in plane.shape)
+    middle, corners = int(plane[quarter].sum()), int(np.fft.fftshift(plane)[quarter].sum())
+    if corners > 2 * middle and corners - middle > 3.5 * (corners + middle) ** 0.5:
+        raise SigvoxError("the mask is densest in its corners: centre it with fftshift, and mark the acquired samples")
 
 
 def find_centre(kspace: np.ndarray, mask: np.ndarray) -> tuple[int, int]:

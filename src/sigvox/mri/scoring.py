@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.metrics import nrmse
+from sigvox.core.parallel import lazy
 from sigvox.mri import rank as ranking
 from sigvox.mri.ard import Evidence, RankModel
 from sigvox.mri.data import KSpace
@@ -55,7 +55,7 @@ class Trial:
             raise SigvoxError("the slice is empty: choose another")
         check_completable(self.problem.mask)
 
-    @cached_property
+    @lazy
     def truth(self) -> np.ndarray | None:
         return None if self._full is None else self.job.crop(root_sum_of_squares(self._full.samples[0]))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import fft, linalg
 
+from sigvox.core import studies
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
 from sigvox.core.parallel import one_blas_thread, thread_pool
@@ -46,8 +47,8 @@ class _Bench:
     def trial(self, full: KSpace, index: int, method: Method) -> Trial:
         return Trial(undersample(full, _PATTERNS[index % len(_PATTERNS)], seed=index), full, method, model=self.model)
 
-    def best_rank(self, case: tuple[int, dict[str, Any]]) -> int:
-        full = self.subject(case[0], **case[1])
+    def best_rank(self, index: int, changes: dict[str, Any]) -> int:
+        full = self.subject(index, **changes)
         with one_blas_thread():
             return self.trial(full, 0, Sake()).best_rank(full)
 
@@ -76,23 +77,13 @@ def study(
 ) -> dict[str, Any]:
     """Write the study as one HTML page, and return its tables."""
     count = int(check_range("the number of subjects", subjects, 1, 1e5))
-    bench, pool = (
-        _Bench(anatomy or Anatomy.procedural(), model or RankModel.load(), seed),
-        executor or thread_pool(threads),
-    )
-
-    def gather(function: Callable[[Any], Any], cases: Any, share: float) -> list[Any]:
-        results = []
-        for result in pool.map(function, cases):
-            results.append(result)
-            progress(share / len(cases))
-        return results
-
+    bench = _Bench(anatomy or Anatomy.procedural(), model or RankModel.load(), seed)
+    gather = partial(studies.each, executor=executor or thread_pool(threads), progress=progress)
     with one_blas_thread():
         sections, tables = _subspaces(bench), {"what moves the rank": _influences(bench, gather, min(count, 6))}
         sections.append(page.Section("What moves the rank", _INFLUENCES, table=tables["what moves the rank"]))
         for method, share in ((Sake(), 0.3), (Loraks(), 0.55)):
-            scores = gather(partial(bench.score, method), range(count), share)
+            scores = gather(bench.score, [(method, index) for index in range(count)], share=share)
             tables[method.name] = _summary(scores)
             heading = f"{method.name.upper()}: fixed ranks against ARD and the best"
             sections.append(
@@ -152,7 +143,7 @@ def _influences(bench: _Bench, gather: Callable[..., list[Any]], count: int) -> 
         "12 coils": {"coils": 12},
     }
     cases = [(index, base | change) for change in changes.values() for index in range(count)]
-    ranks = np.reshape(gather(bench.best_rank, cases, 0.15), (len(changes), count))
+    ranks = np.reshape(gather(bench.best_rank, cases, share=0.15), (len(changes), count))
     return [
         {"Case": name, "Mean best rank": row.mean(), "Mean change (%)": 100 * (row / ranks[0] - 1).mean()}
         for name, row in zip(changes, ranks, strict=True)

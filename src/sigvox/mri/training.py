@@ -16,10 +16,10 @@ import numpy as np
 from sigvox.core.devices import find_device
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
-from sigvox.core.image import write_npz
 from sigvox.core.limits import check_range
 from sigvox.core.parallel import one_blas_thread, thread_pool
 from sigvox.core.progress import Advance, quiet
+from sigvox.core.saving import write_arrays
 from sigvox.mri.ard import Evidence, RankModel
 from sigvox.mri.formats import load
 from sigvox.mri.methods import Method, Sake
@@ -63,7 +63,7 @@ class Labelling:
                 rows.append((*trial.evidence, np.float32(trial.best_rank(full))))
         examples = {name: np.array([row[k] for row in rows]) for k, name in enumerate((*Evidence._fields, "best"))}
         if cache:
-            write_npz(cache / f"{key}.npz", examples)
+            write_arrays(cache / f"{key}.npz", examples)
         return examples
 
 

@@ -81,9 +81,7 @@ class Comparison:
         sections = [
             *([page.Section("Warning", self.warning)] if self.warning else []),
             page.Section("Images", text, self.picture(), table),
-            page.Section(
-                "Scan", table=[{"Item": key, "Value": value} for key, value in describe(self.recording).items()]
-            ),
+            page.Section("Scan", table=page.listing(describe(self.recording))),
         ]
         page.write(path, title, sections)
 

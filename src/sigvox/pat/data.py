@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arrays import Array, is_tensor, to_numpy
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.frames import Choice, Frames, framewise, indices
 from sigvox.core.limits import check_range
 from sigvox.pat import medium
@@ -29,6 +29,7 @@ class Recording:
     impulse_response: the sensors', at the sampling rate, with no delay at index `len // 2`.
     propagation: "2d" for line sources, as 2-D simulators have; "3d" for sources in a plane, as measured.
     band_hz: the (low, high) band that reconstruction keeps. The traces themselves stay whole.
+    region_m: the (x, z) spans in which the sources lie, if the file says. It shows which way a line looks.
     made_by: the `WaveModel.label` of the model that simulated the traces, if one did.
     notes: how the file was read, for `sigvox info`. files: what it was read from.
     """
@@ -43,6 +44,7 @@ class Recording:
     impulse_response: np.ndarray | None = None
     propagation: str = "2d"
     band_hz: tuple[float, float] | None = None
+    region_m: np.ndarray | None = None
     made_by: str | None = None
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
@@ -118,8 +120,7 @@ class Recording:
 
 def checked_sensors(positions_m: Any, propagation: str) -> np.ndarray:
     """(sensors, 2) positions (x, z), or (sensors, 3) positions (x, y, z) if any lies off the image's plane."""
-    if propagation not in PROPAGATIONS:
-        raise SigvoxError(f"there is no propagation '{propagation}': choose from {', '.join(PROPAGATIONS)}")
+    check_choice("propagation", propagation, PROPAGATIONS)
     positions = np.array(to_numpy(positions_m), float)
     if positions.ndim != 2 or positions.shape[1] not in (2, 3):
         raise SigvoxError(f"the sensor positions have shape {positions.shape}: give (sensors, 2), as (x, z)")

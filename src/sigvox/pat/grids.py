@@ -5,6 +5,7 @@ import numpy as np
 from sigvox.core.arrays import to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.grid import Grid, Span
+from sigvox.core.limits import MAX_EXTENT_M
 from sigvox.pat import medium
 from sigvox.pat.data import Recording
 from sigvox.pat.summary import layout
@@ -45,10 +46,18 @@ def default_grid(
     start = min(int(np.searchsorted(travelled, 0.05 * (array.radius_m or right - left))), len(travelled) - 8)
     traces, travelled = traces[:, start:] / (abs(traces).max() or 1), travelled[start:]
     if array.radius_m and (array.span_rad or 0) > _SHALLOW_RAD:
+        _check_reach(
+            travelled[-1], 0.5 * array.radius_m, f"the array's radius is {array.radius_m * 1e3:.4g}", x_m and z_m
+        )
         onset = travelled[_share(np.mean(np.diff(traces) ** 2, 0), 0.004)]
         half = float(np.clip(1.1 * (array.radius_m - onset), 0.1 * array.radius_m, array.radius_m))
         spans = [(centre - half, centre + half) for centre in array.centre_m]
+    elif recording.region_m is not None and array.kind == "linear":
+        spans = [(low, high) for low, high in recording.region_m.tolist()]
     elif bottom - top < 0.02 * (right - left):
+        _check_reach(
+            travelled[-1], 0.03 * (right - left), f"the array's width is {(right - left) * 1e3:.4g}", x_m and z_m
+        )
         spans = [(left, right), (bottom + max(travelled[0], 0), bottom + max(travelled[-1], 1e-3))]
     elif array.kind == "other" and min(right - left, bottom - top) > 0.3 * max(right - left, bottom - top):
         spans = [(left, right), (top, bottom)]
@@ -61,6 +70,14 @@ def default_grid(
         longer = max(abs(x_m[1] - x_m[0]), abs(z_m[1] - z_m[0]))
         spacing_m = float(np.clip(0.4 * speed / top_hz, longer / (most - 1), longer / 127))
     return Grid.cartesian(x_m, z_m, spacing_m=spacing_m)
+
+
+def _check_reach(reach_m: float, least_m: float, size: str, given: object) -> None:
+    if not (given or least_m < reach_m < MAX_EXTENT_M):
+        raise SigvoxError(
+            f"the record reaches {reach_m * 1e3:.4g} mm from the sensors, and {size} mm: check the traces' axes, the "
+            "sampling rate and the positions' unit, or give the grid's x and z"
+        )
 
 
 def _share(power: np.ndarray, share: float) -> int:

@@ -10,10 +10,11 @@ from sigvox.core.arrays import to_numpy
 from sigvox.core.files import PathLike, check_suffix
 from sigvox.core.frames import framewise
 from sigvox.core.image import Image
+from sigvox.core.saving import ARRAYS
 from sigvox.pat.unmixing import Haemoglobin
 from sigvox.report import PICTURES, video
 
-IMAGE_SUFFIXES, MAP_SUFFIXES = (*PICTURES, ".npz", *video.SUFFIXES), (*PICTURES, ".npz")
+IMAGE_SUFFIXES, MAP_SUFFIXES = (*PICTURES, *ARRAYS, *video.SUFFIXES), (*PICTURES, *ARRAYS)
 _MOST_PANELS, _PLAYBACK_HZ = 12, 10.0
 
 
@@ -23,12 +24,12 @@ def top_of(values: np.ndarray) -> float:
 
 
 def save_image(image: Image, path: PathLike, *, wavelengths_m: Any = None, title: str = "") -> None:
-    """`.npz` keeps every value. A picture shows the first frame, at up to twelve wavelengths on one scale from zero.
+    """`.npz` and `.mat` keep every value. A video shows every frame at the first wavelength.
 
-    A video shows every frame at the first wavelength.
+    A picture shows the first frame, at up to twelve wavelengths on one scale from zero.
     """
-    suffix = video.check_format(path, IMAGE_SUFFIXES)
-    if suffix == ".npz":
+    suffix = check_suffix(path, IMAGE_SUFFIXES)
+    if suffix in ARRAYS:
         return image.save(path, **({} if wavelengths_m is None else {"wavelengths_m": wavelengths_m}))
     from sigvox.report import figures
 
@@ -54,8 +55,8 @@ def save_image(image: Image, path: PathLike, *, wavelengths_m: Any = None, title
 
 
 def save_maps(maps: Haemoglobin, path: PathLike) -> None:
-    """`.npz` keeps every map. A picture shows the first frame's total haemoglobin, and its sO2 in the tissue."""
-    if check_suffix(path, MAP_SUFFIXES) == ".npz":
+    """`.npz` and `.mat` keep every map. A picture shows the first frame's total haemoglobin and sO2."""
+    if check_suffix(path, MAP_SUFFIXES) in ARRAYS:
         return maps.save(path)
     from sigvox.report import figures
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_kind
 from sigvox.core.frames import joined, spool
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
@@ -53,11 +53,11 @@ def reconstruct(
 
     If the traces or the sound speed are tensors, so is the image, with their gradients.
     """
+    check_kind(recording, Recording, "a recording: open a file with pat.load")
     method = (TimeReversal() if solver else usual_method(recording)) if method is None else method
     if not isinstance(method, Method):
         raise SigvoxError(f"{method!r} is not a method: give one such as pat.Tikhonov() or pat.Unrolled.load()")
-    if not isinstance(grid, Grid | None):
-        raise SigvoxError(f"the second argument is the grid, not a {type(grid).__name__}: give a method as method=")
+    check_kind(grid, Grid | None, "the grid, which is the second argument: give a method as method=")
     grid, traces, speed = grid or default_grid(recording), recording.traces, recording.sound_speed_m_s
     stack = tuple(traces.shape[:-2])
     check_bytes(4 * grid.size * math.prod(stack[lazy:]), "the image", "use fewer frames or pixels, or lazy=True")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arrays import to_numpy
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.grid import Grid
 from sigvox.core.limits import check_range
 from sigvox.pat import phantoms, scenes
@@ -53,8 +53,7 @@ def transducer(center_hz: float, bandwidth: float, sampling_hz: float, floor: fl
 
 def phantom(name: str, side: int, seed: int = 0) -> np.ndarray:
     """A square image with a peak of one: a procedural scene, or one of the published study's families."""
-    if name not in PHANTOMS:
-        raise SigvoxError(f"there is no phantom '{name}': choose from {', '.join(PHANTOMS)}")
+    check_choice("phantom", name, PHANTOMS)
     rng, side = np.random.default_rng(seed), int(check_range("the phantom's side", side, 16, 1024))
     return scenes.scene(rng, (side, side), name) if name in scenes.SCENES else phantoms.FAMILIES[name](rng, side)
 

@@ -14,6 +14,7 @@ from sigvox.core.files import PathLike, check_suffix
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes, check_range
+from sigvox.core.saving import ARRAYS
 
 _MAX_CONDITION = 100.0
 """Past this, an error of 1% in one wavelength's light is an error as large as sO2's whole range."""
@@ -40,8 +41,8 @@ class Haemoglobin:
     wavelengths_m: np.ndarray
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` with each field under its name. `Image.load` opens it as the total."""
-        check_suffix(path, (".npz",))
+        """Write `.npz` or `.mat`, with each field under its name. `Image.load` opens it as the total."""
+        check_suffix(path, ARRAYS)
         Image(self.total, self.grid).save(path, **{name: v for name, v in vars(self).items() if name != "grid"})
 
 

@@ -1,5 +1,6 @@
 """Figures with millimetre axes. They never touch pyplot, so they need no screen and keep no global state."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from sigvox.core.files import PathLike, atomic
 from sigvox.core.grid import Grid
 
 DPI = 130
+warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from", module=r"sigvox\.")  # of a file's name in a title
 
 
 def panels(count: int, aspect: float, *, height: float = 5.0, columns: int = 3) -> tuple[Figure, list[Axes]]:

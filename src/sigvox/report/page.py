@@ -23,6 +23,11 @@ class Section:
     table: Sequence[Mapping[str, object]] = ()
 
 
+def listing(facts: Mapping[str, object]) -> list[dict[str, object]]:
+    """A table with a row for each fact."""
+    return [{"Item": key.replace("_", " "), "Value": value} for key, value in facts.items()]
+
+
 def write(path: PathLike, title: str, sections: Sequence[Section]) -> None:
     """All text is escaped."""
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)

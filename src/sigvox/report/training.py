@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.report import figures
-from sigvox.report.page import Section
+from sigvox.report.page import Section, listing
 
 
 def training_sections(
@@ -19,8 +19,5 @@ def training_sections(
         axes.semilogy(*np.transpose(held_out), "o-", markersize=3, label="held out")
     axes.set(xlabel="step", ylabel=f"loss ({unit})")
     axes.legend()
-
-    def table(part: str) -> list[dict[str, object]]:
-        return [{"Item": key.replace("_", " "), "Value": value} for key, value in card[part].items()]
-
-    return [Section("Scores", meaning, table=table("scores")), Section("Training", "", figure, table("training"))]
+    scores = Section("Scores", meaning, table=listing(card["scores"]))
+    return [scores, Section("Training", "", figure, listing(card["training"]))]

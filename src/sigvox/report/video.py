@@ -1,21 +1,13 @@
 """Video files."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from sigvox.core.errors import SigvoxError, require
-from sigvox.core.files import PathLike, atomic, check_suffix
+from sigvox.core.files import PathLike, atomic
 
 SUFFIXES = (".mp4", ".gif")
-
-
-def check_format(path: PathLike, suffixes: Collection[str]) -> str:
-    """The path's extension, if it is one of these and, for a video, FFmpeg is there. Call this before a long job."""
-    suffix = check_suffix(path, suffixes)
-    if suffix in SUFFIXES:
-        require("imageio_ffmpeg", extra="formats", purpose="video")
-    return suffix
 
 
 def save(frames: Iterable[np.ndarray], path: PathLike, rate_hz: float) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,10 +37,7 @@ class Policy:
         """The shipped "default" or "camera", or a folder that training wrote."""
         if isinstance(policy, Policy):
             return policy
-        if policy in SHIPPED:
-            policy = presets.named(str(policy), SHIPPED[str(policy)])
-        elif not Path(policy).is_dir():
-            raise SigvoxError(f"{policy}: is not a policy: name {', '.join(SHIPPED)}, or a folder that training wrote")
+        policy = presets.locate(policy, SHIPPED, "policy")
         card, weights = presets.load(policy, FIELD)
         loaded = cls(card, presets.load_graph(policy, card), weights)
         try:

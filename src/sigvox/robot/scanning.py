@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from sigvox.robot.policy import Policy
 from sigvox.robot.rewards import obtained
 from sigvox.robot.sighting import Tracker
 from sigvox.seg.overlays import gallery, overlay
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SECONDS = 60.0
 _SIDE, _STEP_M, _SPEED_M_S, _MARGIN = 256, 0.002, 0.016, 3
@@ -34,16 +37,21 @@ class Scan:
     found_s: float = 0.0
     volume_m3: float = 0.0
 
-    def save(self, folder: PathLike, truth_m3: float | None = None) -> Path:
-        """Write `scan.mp4`, `force.png` and `report.html`, and return the report's path."""
-        from sigvox.report import figures, page, video
+    def save_trace(self, folder: PathLike) -> Figure:
+        """Write `scan.mp4` and `force.png`, which a failed scan has too. Returns the forces' figure."""
+        from sigvox.report import figures, video
         from sigvox.robot.plots import force_traces
 
         video.save(self.views, Path(folder, "scan.mp4"), task.POLICY_HZ / 2)
-        figures.save(
-            forces := force_traces({"Finding, and then sweeping": np.concatenate(self.forces_n)}),
-            Path(folder, "force.png"),
-        )
+        forces = force_traces({"Finding, and then sweeping": np.concatenate(self.forces_n)})
+        figures.save(forces, Path(folder, "force.png"))
+        return forces
+
+    def save(self, folder: PathLike, truth_m3: float | None = None) -> Path:
+        """Write the trace and `report.html`, and return the report's path."""
+        from sigvox.report import page
+
+        forces = self.save_trace(folder)
         facts = {"Volume, mL": f"{self.volume_m3 * 1e6:.1f}", "Found after, s": self.found_s}
         facts |= {"True volume, mL": f"{truth_m3 * 1e6:.1f}"} if truth_m3 else {}
         sections = [
@@ -58,14 +66,20 @@ class Scan:
 
 
 def scan(
-    env: Any, policy: Policy | PathLike = "default", *, model: seg.Segmenter | PathLike = "bladder", seed: int = 0
+    env: Any,
+    policy: Policy | PathLike = "default",
+    *,
+    model: seg.Segmenter | PathLike = "bladder",
+    seed: int = 0,
+    into: Scan | None = None,
 ) -> Scan:
     """The policy finds the bladder. The probe then stops turning, backs off past one end, and sweeps past the other.
 
     env: a `ScanEnv` or a `HardwareEnv`, with episodes of `SECONDS`.
+    into: a new `Scan` to fill as it goes, for a caller who wants the trace of one that fails.
     """
     env = env.unwrapped
-    policy, model, result = Policy.load(policy), seg.Segmenter.load(model), Scan()
+    policy, model, result = Policy.load(policy), seg.Segmenter.load(model), into or Scan()
     policy.check_fits(env.setup)
     if env.setup.controller != "admittance":
         raise SigvoxError("a sweep needs the admittance controller to hold the force")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.limits import check_range
 
 POLICY_HZ, TICKS = 20, 10
@@ -38,11 +38,6 @@ def steer(offset_m: np.ndarray, force_n: np.ndarray, press: bool = True) -> np.n
     """The action that closes an (x, y) offset. It makes up for most of the friction and slope that the probe feels."""
     sideways = (800 * offset_m - 0.7 * force_n[:2]) / _SIDEWAYS_N
     return np.array([*sideways.clip(-1, 1), 0 if press else -SET_POINT_N / (SET_POINT_N + _LIFT_N)], np.float32)
-
-
-def check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise SigvoxError(f"there is no {what} '{value}': choose from {', '.join(choices)}")
 
 
 @dataclass(frozen=True)

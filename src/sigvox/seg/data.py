@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
 from sigvox.core.limits import check_range
 
-MAX_SIDE = 8192
+MAX_SIDE, _KEPT_SIDE = 8192, 512
 PixelSize = tuple[float, float]
 
 
@@ -54,3 +55,10 @@ def checked_pixel(pixel_m: Any) -> PixelSize | None:
         raise SigvoxError("a pixel size is one number, or two as (z, x)")
     down, across = (check_range("the pixel size", size, 1e-6, 5e-3, "m") for size in sizes[[0, -1]])
     return down, across
+
+
+def reduced(picture: np.ndarray) -> np.ndarray:
+    """As training keeps it: with no side over 512 pixels."""
+    shape = np.array(picture.shape)
+    rows, columns = np.maximum(shape * _KEPT_SIDE // max(*shape, _KEPT_SIDE), 16)
+    return np.asarray(Image.fromarray(picture).resize((columns, rows), Image.Resampling.BILINEAR))

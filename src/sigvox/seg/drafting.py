@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError, raise_together
+from sigvox.core.errors import Faults, SigvoxError, check_choice
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
 from sigvox.core.progress import Advance, quiet
@@ -39,18 +39,18 @@ def draft(
     """
     from sigvox.seg.recipes import RECIPES
 
-    if recipe not in RECIPES:
-        raise SigvoxError(f"there is no recipe '{recipe}': choose from {', '.join(RECIPES)}")
+    check_choice("recipe", recipe, RECIPES)
     folder, every = Path(folder), int(check_range("every", every, 1, 1e6))
     if folder.resolve().is_relative_to(Path(source).resolve()):
         raise SigvoxError(f"{folder}: lies among the scans, where its drafts would be taken for more: choose another")
     if folder.exists() and not (folder / DRAFTS).exists() and any(folder.glob("[!.]*")):
         raise SigvoxError(f"{folder}: holds other files, which drafts could overwrite: choose a new folder")
-    scans, labels, faults = scans_in(source), Labels(folder, create=True), []
+    scans, labels = scans_in(source), Labels(folder, create=True)
+    faults = Faults(scans.values())
     groups: dict[object, str] = {}
     sam = cache(lambda: model if isinstance(model, Sam) else Sam.load(model, device=device, threads=threads))
     for path in scans.values():
-        try:
+        with faults.of(path):
             clip = load(path, pixel_m=pixel_m, blank=blank)
             chosen = list(enumerate(frame_names(stem(path), len(clip.frames))))[::every]
             for index, usual in chosen:
@@ -64,14 +64,9 @@ def draft(
                     raise SigvoxError(f"{path}: was drafted with another pixel size: draft it into a new folder")
                 groups.setdefault(clip.patient or path, labels[name].group)
                 progress(1 / len(scans) / len(chosen))
-        except SigvoxError as error:
-            if not str(error).startswith(f"{path}: "):
-                raise
-            faults.append(str(error))
-            continue
-        if not picture.any():
-            logging.getLogger("sigvox").warning("%s: no scan was found in the picture, so it is blank.", path)
-    raise_together(faults, len(scans))
+            if not picture.any():
+                logging.getLogger("sigvox").warning("%s: no scan was found in the picture, so it is blank.", path)
+    faults.raise_any()
     return labels
 
 

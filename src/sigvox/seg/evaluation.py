@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,16 @@ from sigvox.core.progress import Advance, quiet
 from sigvox.seg.formats.loading import frame_names, kind_of, load, scans_in
 from sigvox.seg.formats.masks import Masks
 from sigvox.seg.measures import dice, measure, surface_distances
-from sigvox.seg.segmenter import Segmenter
+from sigvox.seg.segmenter import Segmenter, fingerprint
 from sigvox.seg.splits import Row, Table
 
 
 @dataclass(frozen=True)
 class Score:
-    """One frame's. kind: its class. group: its clip or patient. Distances are metres if `calibrated`, or pixels."""
+    """One frame's. kind: its class. group: its clip or patient. Distances are metres if `calibrated`, or pixels.
+
+    trained_on: the model that drew the mask was trained on this very picture.
+    """
 
     name: str
     kind: str
@@ -35,6 +38,7 @@ class Score:
     present: bool
     drawn: bool
     circumference_error: float = math.nan
+    trained_on: bool = False
 
 
 def score(name: str, kind: str, group: str, mask: np.ndarray, truth: np.ndarray, pixel_m: Any = None) -> Score:
@@ -61,11 +65,10 @@ def evaluate(
     """
     scans, scores, rows = scans_in(source), [], Table(table) if table else None
     groups: dict[object, str] = {}
+    seen = predicted.seen if isinstance(predicted, Segmenter) else set()
     own = frozenset(path.resolve() for path in scans.values())
-    ours, theirs = (
-        predicted if isinstance(predicted, Segmenter) else Masks(predicted, own),
-        Masks.find(truth, source, own),
-    )
+    ours = predicted if isinstance(predicted, Segmenter) else Masks(predicted, own)
+    theirs = Masks.find(truth, source, own)
     if isinstance(ours, Masks) and ours.source.resolve() == theirs.source.resolve():
         raise SigvoxError(f"{predicted}: would be scored against itself: give the true masks with --masks")
     for name, path in scans.items():
@@ -74,8 +77,10 @@ def evaluate(
             clip = load(path, pixel_m=pixel_m or row.pixel_m, blank=isinstance(ours, Segmenter))
             group = groups.setdefault(row.group or clip.patient or path, name)
             pairs = (masks.of_clip(clip, name, path) for masks in (ours, theirs))
-            for frame, mask, true in zip(frame_names(name, len(clip.frames)), *pairs, strict=True):
-                scores.append(score(frame, kind_of(path, source), group, mask, true, clip.pixel_m))
+            names = frame_names(name, len(clip.frames))
+            for frame, picture, mask, true in zip(names, clip.frames, *pairs, strict=True):
+                found = score(frame, kind_of(path, source), group, mask, true, clip.pixel_m)
+                scores.append(replace(found, trained_on=bool(seen) and fingerprint(picture) in seen))
         progress(1 / len(scans))
     if not scores:
         raise SigvoxError(f"{table}: marks none of these scans as test, so there is nothing to score")
@@ -85,7 +90,8 @@ def evaluate(
 def in_words(figures: Mapping[str, Any]) -> str:
     """One class of `summarise`, as a line of text."""
     scale, unit = (1e3, "mm") if figures["distance_unit"] == "m" else (1, "px")
-    parts = [f"{figures['frames']} frames", f"Dice {figures['dice']:.3f}"]
+    known = f" ({figures['trained_on']} of them trained on)" if figures.get("trained_on") else ""
+    parts = [f"{figures['frames']} frames{known}", f"Dice {figures['dice']:.3f}"]
     parts[-1] += " [{:.3f}, {:.3f}]".format(*figures["dice_interval"]) if figures["dice_interval"] else ""
     if figures["distance_unit"]:
         mean, far, around = (figures[key] * scale for key in ("mean_distance", "distance_95", "circumference_error"))
@@ -95,13 +101,17 @@ def in_words(figures: Mapping[str, Any]) -> str:
 
 
 def summarise(scores: Sequence[Score]) -> dict[str, dict[str, Any]]:
-    """Figures for each class, if there are several, and for "all". What does not apply is None."""
+    """Figures for each class, if there are several, and for "all". What does not apply is None.
+
+    If the model was trained on some of the pictures, "unseen" has the figures of the other patients and clips.
+    """
     classes = defaultdict(list)
     for score in scores:
         classes[score.kind or "."].append(score)
-    return {
-        name: _figures(some) for name, some in ((classes if len(classes) > 1 else {}) | {"all": list(scores)}).items()
-    }
+    rows = (dict(classes) if len(classes) > 1 else {}) | {"all": list(scores)}
+    if known := {score.group for score in scores if score.trained_on}:
+        rows["unseen"] = [score for score in scores if score.group not in known]
+    return {name: _figures(some) for name, some in rows.items() if some}
 
 
 def _figures(scores: Sequence[Score]) -> dict[str, Any]:
@@ -114,6 +124,7 @@ def _figures(scores: Sequence[Score]) -> dict[str, Any]:
 
     return {
         "frames": len(scores),
+        "trained_on": sum(score.trained_on for score in scores),
         "dice": float(np.mean(values)),
         "dice_interval": bootstrap.of_mean(values, [score.group for score in scores]),
         "mean_distance": share([score.mean_distance for score in both]) if measurable else None,

@@ -22,8 +22,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core import pictures
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame, check_version
 from sigvox.core.files import PathLike
 from sigvox.seg.data import PixelSize, checked_pixel
 from sigvox.seg.formats.loading import DRAFTS, load
@@ -164,8 +163,7 @@ class Labels:
                 if text.strip().endswith(b"}"):  # a crash leaves only the start of a line
                     raise
                 continue
-            if line["format_version"] > FORMAT_VERSION:
-                raise SigvoxError(f"has format version {line['format_version']}: upgrade sigvox to open it")
+            check_version(line["format_version"], FORMAT_VERSION)
             yield line
 
     def _append(self, log: str, line: dict[str, Any]) -> None:

@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image
 
 from sigvox.core import runtime
-from sigvox.core.arrayfile import blame
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError, require
+from sigvox.core.errors import SigvoxError, blame, require
 from sigvox.core.parallel import thread_count
 
 DEFAULT, SIDE = "facebook/sam2.1-hiera-tiny", 256

@@ -14,14 +14,14 @@ from sigvox.core import presets, runtime
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
 from sigvox.core.parallel import thread_count
-from sigvox.seg.data import Clip, check_size
+from sigvox.seg.data import Clip, check_size, reduced
 
-FIELD, SHIPPED = "seg", ("breast", "bladder")
+FIELD, SHIPPED = "seg", {"breast": "breast", "bladder": "bladder"}
 
 
 def fingerprint(picture: np.ndarray) -> str:
     """Enough to know a picture again, and too little to learn anything of it."""
-    return hashlib.sha256(picture.tobytes()).hexdigest()[:10]
+    return hashlib.sha256(reduced(picture).tobytes()).hexdigest()[:10]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,7 @@ class Segmenter:
         """ "breast", "bladder", or a folder that training or quantising wrote."""
         if isinstance(model, Segmenter):
             return model
-        if model in SHIPPED:
-            model = presets.named(str(model))
-        elif not Path(model).is_dir():
-            raise SigvoxError(f"{model}: is not a model: name {', '.join(SHIPPED)}, or a folder that training wrote")
+        model = presets.locate(model, SHIPPED, "model")
         card, weights = presets.load(model, FIELD)
         return cls(card, presets.load_graph(model, card), weights)
 

@@ -12,8 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 

@@ -39,7 +39,7 @@ def volume_of(
 
     A view that is a clip counts by its largest outline. A DICOM with two panes is two views.
     """
-    clips, seen = [], set()
+    clips, paths, seen = [], [], set()
     for source in sources:
         scans = scans_in(source)
         own = frozenset(path.resolve() for path in scans.values())
@@ -53,6 +53,7 @@ def volume_of(
                 cause = clip.notes[1] if len(clip.notes) > 1 else "it states none"
                 raise SigvoxError(f"{path}: a volume needs a pixel size, and {cause}: give --pixel-size")
             clips.append((clip, found.of_clip(clip, name, path)))
+            paths += [path] * (len(clip.panes) or 1)
     if step_m is None and step_rad is None:
         views, sizes = [], []
         for clip, frames in clips:
@@ -61,6 +62,8 @@ def volume_of(
             sizes += [clip.pixel_m] * (len(clip.panes) or 1)
         if len(views) != 2:
             raise SigvoxError(f"a volume needs two views, not {len(views)}, or a sweep with its --step or --angle")
+        if views[0].any() != views[1].any():
+            raise SigvoxError(f"{paths[int(views[0].any())]}: one view's mask is empty, but the other's is not")
         return Volume(biplane_volume(views, sizes), "k x the sum over depth of width x length")
     if any(clip.panes for clip, _ in clips):
         raise SigvoxError("a screen with two panes is two views, not a sweep: leave out --step and --angle")

@@ -78,11 +78,7 @@ class Comparison:
             "as formed."
         )
         times = [
-            {
-                "Method": name.upper(),
-                "Time (s)": r.seconds,
-                f"Against {first_name.upper()}": r.seconds / first.seconds,
-            }
+            {"Method": name.upper(), "Time (s)": r.seconds, f"Against {first_name.upper()}": r.seconds / first.seconds}
             for name, r in self.results.items()
         ]
         if closer := self.closeness():
@@ -90,7 +86,7 @@ class Comparison:
                 row | {"Times closer to MV than DAS is": closer.get(name, "")}
                 for row, name in zip(times, self.results, strict=True)
             ]
-        scan = [{"Item": key, "Value": value} for key, value in describe(self.data, first.image.grid).items()]
+        scan = page.listing(describe(self.data, first.image.grid))
         return [
             page.Section("Images", matching, self.picture(dynamic_range_db)),
             *(self._point(index, dynamic_range_db) for index in range(len(first.points))),

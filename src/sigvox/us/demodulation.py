@@ -6,14 +6,13 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sigvox.core.arrays import Array, is_tensor, like, namespace
 from sigvox.core.errors import SigvoxError
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import lazy, thread_pool
 from sigvox.us.data import ChannelData
 
 _BATCH_BYTES = 2**25
@@ -49,7 +48,7 @@ class Demodulator:
         self.length = max(2, (self.length - 1) * self._new_size // self._size + 1)
         self.sampling_hz, self.demodulation_hz = (fs * n / self._size for n in (self._new_size, self._centre))
 
-    @cached_property
+    @lazy
     def _gains(self) -> np.ndarray:
         (low, high), fc = self._band, self.data.center_hz
         f = self._bins * self.data.sampling_hz / self._size
@@ -113,8 +112,24 @@ class Demodulator:
                 raise _not_finite(self.data, frames.start + place[0])
             return peak
 
+        if self.data.is_iq and not frames.start:
+            _check_baseband(self.data, samples[0, samples.shape[1] // 2])
         places = [(f, slice(t, t + waves)) for f in range(len(out)) for t in range(0, out.shape[1], waves)]
         return out, max(pool.map(work, places))
+
+
+def _check_baseband(data: ChannelData, traces: np.ndarray) -> None:
+    """A Hilbert transform makes RF complex, but leaves it at its carrier."""
+    if not data.demodulation_hz or data.sampling_hz < 2.2 * data.center_hz:
+        return
+    some = np.nan_to_num(traces[:: len(traces) // 8 + 1].astype(complex), posinf=0, neginf=0)
+    lag = np.vdot(some[:, :-1], some[:, 1:])
+    mean_hz = np.angle(lag) * data.sampling_hz / (2 * np.pi)
+    if abs(lag) > 0.7 * np.vdot(some, some).real and abs(mean_hz - data.center_hz) < 0.3 * data.demodulation_hz:
+        raise SigvoxError(
+            f"the complex samples lie about {mean_hz / 1e6:.3g} MHz, so they are not IQ: if they come from a Hilbert "
+            "transform, give their real part, or demodulation_hz = 0"
+        )
 
 
 def _not_finite(data: ChannelData, frame: int) -> SigvoxError:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arrays import power, to_numpy
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_range
@@ -52,13 +52,14 @@ def doppler(
     """
     from scipy.ndimage import gaussian_filter
 
-    if clutter not in CLUTTER_FILTERS:
-        raise SigvoxError(f"there is no clutter filter '{clutter}': choose from {', '.join(CLUTTER_FILTERS)}")
+    check_choice("clutter filter", clutter, CLUTTER_FILTERS)
     rank = 0 if clutter == "none" else int(check_range("the clutter rank", clutter_rank, 0, 1e6))
     if data.frame_count < rank + 2:
         raise SigvoxError(f"Doppler with this filter needs {rank + 2} frames, and the scan has {data.frame_count}")
     if data.frame_rate_hz is None:
-        raise SigvoxError("Doppler needs evenly spaced frames and their pulse rate: give prf_hz (--prf)")
+        raise SigvoxError(
+            "Doppler needs the frames' rate: choose them in equal steps, and give prf_hz (--prf) if none is stated"
+        )
     smoothing_m = data.wavelength_m if smoothing_m is None else check_range("the smoothing", smoothing_m, 0, 0.05, "m")
 
     image = beamform(data, grid, **options)

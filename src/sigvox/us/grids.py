@@ -57,10 +57,7 @@ def default_grid(
     if y_m or probe.kind == "matrix":
         y_m = y_m or (low[1] - margin, high[1] + margin)
         across = spacing_m or wavelength * (1 if margin else 0.5)
-        shape = (
-            points_across(depths, spacing_m or wavelength / 2),
-            *(points_across(s, across) for s in (y_m, x_m)),
-        )
+        shape = (points_across(depths, spacing_m or wavelength / 2), *(points_across(s, across) for s in (y_m, x_m)))
         return Grid.cartesian(x_m, depths, shape, y_m=y_m)
     fine = math.sqrt(abs((x_m[1] - x_m[0]) * (depths[1] - depths[0])) / _FEWEST_PIXELS)
     return Grid.cartesian(x_m, depths, spacing_m=spacing_m or float(np.clip(fine, wavelength / 6, wavelength / 2)))

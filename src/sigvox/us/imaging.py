@@ -14,7 +14,7 @@ from sigvox.beamforming.job import Job
 from sigvox.beamforming.methods import Custom, DelayAndSum, Method
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice, check_kind
 from sigvox.core.frames import Frames, joined, spool
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
@@ -56,6 +56,8 @@ def beamform(
 
     If the samples, the sound speed or the method's weights are tensors, so is the image, with their gradients.
     """
+    check_kind(data, ChannelData, "channel data: open a file with us.load")
+    check_kind(grid, Grid | None, "the grid, which is the second argument: give a method as method=")
     grid = grid or default_grid(data)
     check_bytes(
         8 * grid.size * (1 if lazy else data.frame_count), "the image", "use fewer frames or pixels, or lazy=True"
@@ -101,8 +103,7 @@ def plan(
     data, probe = demodulator.data, demodulator.data.probe
     f_number = check_range("f_number", f_number, 0, 100)
     window = window or ("tukey" if f_number else "rectangular")
-    if window not in WINDOWS:
-        raise SigvoxError(f"there is no window '{window}': choose from {', '.join(WINDOWS)}")
+    check_choice("window", window, WINDOWS)
     if isinstance(method, type) or not (method is None or callable(method)):
         raise SigvoxError(f"{method!r} is not a method: give one such as us.MinimumVariance(), or a function")
     if steered is None:

@@ -8,6 +8,7 @@ from sigvox.core import metrics
 from sigvox.core.arrays import to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.image import Image
+from sigvox.us.bmode import check_linear
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class CystMeasure:
 
 def envelope(image: Image, frame: int = 0) -> Image:
     """One frame's amplitude; of a volume, that in its middle plane."""
+    check_linear(image)
     return Image(np.abs(to_numpy(image.values[frame]))[None], image.grid).plane()
 
 
@@ -55,10 +57,8 @@ def measure_point(image: Image, x_m: float, z_m: float, *, within_m: float = 1.5
     down, across = flat.grid.spacing
     if flat.grid.kind == "polar":
         across *= flat.grid.axes[0][row]
-    lateral, axial = (
-        metrics.half_width(flat.values[0, row], column),
-        metrics.half_width(flat.values[0, :, column], row),
-    )
+    lateral = metrics.half_width(flat.values[0, row], column)
+    axial = metrics.half_width(flat.values[0, :, column], row)
     return PointMeasure(float(x), float(z), float(lateral * across), axial * down)
 
 

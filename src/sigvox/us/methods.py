@@ -11,7 +11,7 @@ from sigvox.beamforming.methods import (
     Method,
 )
 from sigvox.beamforming.variance import EigenspaceMinimumVariance, MinimumVariance
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.us.able import Able
 
 METHODS: dict[str, Any] = {
@@ -29,8 +29,7 @@ def named_methods(names: list[str], **settings: Any) -> dict[str, Method]:
     """Each method takes the settings that it has. A setting that none has is a mistake; None is not given."""
     given, methods, used = {key: value for key, value in settings.items() if value is not None}, {}, set()
     for name in (name.strip().lower() for name in names):
-        if name not in METHODS:
-            raise SigvoxError(f"there is no method '{name}': choose from {', '.join(METHODS)}")
+        check_choice("method", name, METHODS)
         own = {key: given[key] for key in signature(METHODS[name]).parameters if key in given}
         methods[name] = METHODS[name](**own)
         used |= set(own)

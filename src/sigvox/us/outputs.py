@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sigvox.core.errors import require
-from sigvox.core.files import PathLike
+from sigvox.core.files import PathLike, check_suffix
 from sigvox.core.image import Image
+from sigvox.core.saving import ARRAYS
 from sigvox.report import PICTURES, video
 from sigvox.us import dicom
 from sigvox.us.bmode import DYNAMIC_RANGE_DB, bmode
@@ -18,17 +17,9 @@ from sigvox.us.flow import Doppler
 if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
-IMAGE_SUFFIXES = (*PICTURES, ".npz", ".dcm", *video.SUFFIXES)
-DOPPLER_SUFFIXES = (*PICTURES, ".npz")
+IMAGE_SUFFIXES = (*PICTURES, *ARRAYS, ".dcm", *video.SUFFIXES)
+DOPPLER_SUFFIXES = (*PICTURES, *ARRAYS)
 _PLAYBACK_HZ = (5.0, 30.0)
-
-
-def check_format(path: PathLike, suffixes: Collection[str]) -> str:
-    """The path's extension, if it can be written. Call this before a long job."""
-    suffix = video.check_format(path, suffixes)
-    if suffix == ".dcm":
-        require("pydicom", extra="formats", purpose="DICOM")
-    return suffix
 
 
 def save_image(
@@ -40,12 +31,12 @@ def save_image(
     frame_rate_hz: float | None = None,
     title: str = "",
 ) -> None:
-    """Write a complex image's B-mode. A picture shows the first frame; `.npz` keeps the complex values too.
+    """Write a complex image's B-mode. A picture shows the first frame; `.npz` and `.mat` keep the complex values too.
 
     Video plays at the frame rate, held within 5 to 30 frames a second.
     """
-    suffix, decibels = check_format(path, IMAGE_SUFFIXES), bmode(image, dynamic_range_db, gain_db_per_m)
-    if suffix == ".npz":
+    suffix, decibels = check_suffix(path, IMAGE_SUFFIXES), bmode(image, dynamic_range_db, gain_db_per_m)
+    if suffix in ARRAYS:
         image.save(path, bmode_db=decibels.values)
     elif suffix == ".dcm":
         dicom.save(decibels, path, dynamic_range_db, frame_rate_hz)
@@ -66,8 +57,8 @@ def save_image(
 
 
 def save_doppler(result: Doppler, path: PathLike, *, power_range_db: float = 18.0) -> None:
-    """Write the maps as `.npz`, or as a picture: colour where the power is in range, beside the power itself."""
-    if check_format(path, DOPPLER_SUFFIXES) == ".npz":
+    """Write the maps as arrays, or as a picture: colour where the power is in range, beside the power itself."""
+    if check_suffix(path, DOPPLER_SUFFIXES) in ARRAYS:
         more = {"velocity_m_s": result.velocity_m_s, "power": result.power, "nyquist_m_s": result.nyquist_m_s}
         Image(result.velocity_m_s[None], result.grid).save(path, **more)
         return

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.grid import Span
 from sigvox.core.limits import MAX_EXTENT_M, check_range
 
@@ -42,10 +42,8 @@ class Phantom:
         """Uniformly random scatterers, `spacing_m` apart on average, with Gaussian amplitudes of unit variance."""
         spans = np.array([x_m, z_m] if y_m is None else [x_m, y_m, z_m])
         count = np.prod(np.ptp(spans, axis=1) / check_range("the scatterers' spacing", spacing_m, 1e-7, 0.1, "m"))
-        count, rng = (
-            round(check_range("the number of scatterers", count, 1, MAX_SCATTERERS)),
-            np.random.default_rng(seed),
-        )
+        count = round(check_range("the number of scatterers", count, 1, MAX_SCATTERERS))
+        rng = np.random.default_rng(seed)
         cloud = cls.points(rng.uniform(spans[:, 0], spans[:, 1], (count, len(spans))), rng.standard_normal(count))
         return replace(cloud, points_m=())
 
@@ -69,8 +67,7 @@ class Phantom:
         cls, name: str, x_m: Span, z_m: Span, wavelength_m: float, *, y_m: Span | None = None, seed: int = 0
     ) -> Phantom:
         """Fill a region with `points`, with `speckle`, or with `cysts`: speckle, two empty cysts and two wires."""
-        if name not in PHANTOMS:
-            raise SigvoxError(f"there is no phantom '{name}': choose from {', '.join(PHANTOMS)}")
+        check_choice("phantom", name, PHANTOMS)
 
         def places(shares: Sequence[tuple[float, float]]) -> np.ndarray:
             return np.array([x_m[0], z_m[0]]) + np.array(shares) * np.ptp([x_m, z_m], axis=1)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_range
+from sigvox.core.parallel import lazy
 
 MAX_ELEMENTS = 16384
 _FLAT_M = 1e-6
@@ -85,7 +85,7 @@ class Probe:
     def __len__(self) -> int:
         return len(self.positions_m)
 
-    @cached_property
+    @lazy
     def pitch_m(self) -> float:
         """The usual distance from an element to its nearest neighbour; zero for a single element."""
         some = self.positions_m[:: max(1, len(self) // 16)]
@@ -96,12 +96,12 @@ class Probe:
     def center_m(self) -> np.ndarray:
         return self.positions_m.mean(axis=0)
 
-    @cached_property
+    @lazy
     def width_m(self) -> float:
         """The larger of the array's extents in x and y."""
         return float(np.ptp(self.positions_m[:, :2], axis=0).max())
 
-    @cached_property
+    @lazy
     def kind(self) -> str:
         """`linear` (which includes phased), `curved` or `matrix`."""
         if np.ptp(self.positions_m[:, 1]) > _FLAT_M:

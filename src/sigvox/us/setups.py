@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.limits import SOUND_SPEEDS_M_S, check_range
 from sigvox.us.data import ChannelData
 from sigvox.us.grids import recorded_depths_m
@@ -54,8 +54,7 @@ class Setup:
         sound_speed_m_s: float | None = None,
     ) -> Setup:
         """One of `PROBES` with one of `SEQUENCES`. What is left out takes a typical value."""
-        if kind not in PROBES:
-            raise SigvoxError(f"there is no probe '{kind}': choose from {', '.join(PROBES)}")
+        check_choice("probe", kind, PROBES)
         count, pitch, frequency, usual = PROBES[kind]
         count, pitch = count if elements is None else elements, pitch if pitch_m is None else pitch_m
         frequency = check_range("center_hz", center_hz or frequency, 1e4, 1e9, "Hz")
@@ -68,11 +67,7 @@ class Setup:
         if waves in ("focused", "sector"):
             focus_m = focus_m or depth_m / 2
         return cls(
-            probe,
-            sequence(waves, probe, transmits, angle_rad=angle_rad, focus_m=focus_m),
-            frequency,
-            speed,
-            depth_m,
+            probe, sequence(waves, probe, transmits, angle_rad=angle_rad, focus_m=focus_m), frequency, speed, depth_m
         )
 
     @classmethod
@@ -102,12 +97,7 @@ class Setup:
 
 
 def sequence(
-    kind: str,
-    probe: Probe,
-    count: int | None = None,
-    *,
-    angle_rad: float | None = None,
-    focus_m: float | None = None,
+    kind: str, probe: Probe, count: int | None = None, *, angle_rad: float | None = None, focus_m: float | None = None
 ) -> Transmits:
     """`count` transmits that sweep from -`angle_rad` to +`angle_rad`, or along the array.
 
@@ -115,8 +105,7 @@ def sequence(
     focused: 64 beams that walk along the array at f/2. sector: 64 focused beams steered to +-40 degrees.
     synthetic-aperture: every element in turn.
     """
-    if kind not in SEQUENCES:
-        raise SigvoxError(f"there is no sequence '{kind}': choose from {', '.join(SEQUENCES)}")
+    check_choice("sequence", kind, SEQUENCES)
     usual = {"plane": 11, "diverging": 11, "synthetic-aperture": len(probe)}.get(kind, 64)
     count = int(check_range("the number of transmits", usual if count is None else count, 1, 16384))
     shares = np.linspace(-1, 1, count) if count > 1 else np.zeros(1)

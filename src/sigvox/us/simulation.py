@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sigvox.beamforming.aperture import Receiver
 from sigvox.core.errors import SigvoxError
 from sigvox.core.limits import check_bytes, check_range
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_pool
 from sigvox.core.progress import Advance, quiet
 from sigvox.us.data import ChannelData
 from sigvox.us.imaging import medium_of
@@ -64,7 +63,7 @@ def simulate(
     check_bytes(4 * frames * blank[..., 0].size * model.length, "the simulated scan", "simulate less of it")
     samples = np.empty((frames, *blank.shape[1:3], model.length), np.float32)
     distinct = frames if moving else 1
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for frame in range(distinct):
             places = phantom.positions_m + phantom.velocities_m_s * frame / (data.frame_rate_hz or 1)
             parts = np.array_split(np.flatnonzero(phantom.amplitudes), _LANES_OF_WORK)

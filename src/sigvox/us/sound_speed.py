@@ -15,6 +15,8 @@ from sigvox.us.imaging import beamform
 
 _COARSE, _FINE = 17, 6
 _MOST_TRANSMITS = 16
+_ASIDE, _SHARP = 0.08, 0.95
+"""A peak counts if, this share of the speed to each side, the coherence is under this share of its height."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,34 +48,34 @@ def find_sound_speed(
     x = data.probe.positions_m[:, 0]
     depths = np.array([max(near, 0.12 * far), 0.9 * far])
     shape = Grid.cartesian((x.min(), x.max()), tuple(depths), spacing_m=0.7 * data.wavelength_m).shape
-    scores: dict[float, float] = {}
 
-    def score(speed: float) -> None:
-        trial, grid = (
-            iq.with_sound_speed(speed),
-            Grid.cartesian((x.min(), x.max()), tuple(depths * speed / own), shape),
-        )
+    def score(speed: float) -> float:
+        trial = iq.with_sound_speed(speed)
+        grid = Grid.cartesian((x.min(), x.max()), tuple(depths * speed / own), shape)
         plain, weighted = (
             np.abs(
-                beamform(trial, grid, method, f_number=speed / own, summed=True, threads=threads).values,
-                dtype=float,
+                beamform(trial, grid, method, f_number=speed / own, summed=True, threads=threads).values, dtype=float
             )
             for method in (DelayAndSum(), CoherenceFactor())
         )
-        scores[speed] = float((plain * weighted).sum() / max((plain**2).sum(), 1e-300))
-        progress(1 / (_COARSE + _FINE))
+        progress(1 / (_COARSE + _FINE + 2))
+        return float((plain * weighted).sum() / max((plain**2).sum(), 1e-300))
 
     coarse, step = np.linspace(low, high, _COARSE, retstep=True)
-    for speed in coarse:
-        score(speed)
+    scores = {speed: score(speed) for speed in coarse}
     best = max(scores, key=scores.__getitem__)
     if best in (low, high):
         raise SigvoxError(
             f"the focus is best at {best:.0f} m/s, the end of the {low:.0f} to {high:.0f} m/s searched: search "
             "a wider span, or give the speed, as flat layers and plain speckle under one wave do not reveal it"
         )
+    if max(score(best * (1 - _ASIDE)), score(best * (1 + _ASIDE))) > _SHARP * scores[best]:
+        raise SigvoxError(
+            f"the focus is nearly as good {_ASIDE:.0%} away from {best:.0f} m/s, so this scan does not reveal the "
+            "sound speed: give it, or use a scan with point-like echoes or several steered waves"
+        )
     for speed in best + step * np.array([-0.75, -0.5, -0.25, 0.25, 0.5, 0.75]):
-        score(speed)
+        scores[speed] = score(speed)
     speeds, coherence = np.array(sorted(scores.items())).T
     top = slice(coherence.argmax() - 1, coherence.argmax() + 2)
     curve, slope, _ = np.polyfit(speeds[top] - best, coherence[top], 2)

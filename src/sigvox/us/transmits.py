@@ -96,6 +96,8 @@ class Transmits:
         if paths.ndim != 2 or paths.shape[1] != len(probe):
             raise SigvoxError(f"the transmit delays are {paths.shape}, but the probe has {len(probe)} elements")
         active = np.isfinite(paths) & (True if firing is None else np.atleast_2d(np.asarray(firing)) != 0)
+        if firing is not None and (abs(np.nansum(firing, -1)) < np.nansum(np.abs(firing), -1) / 2).any():
+            raise SigvoxError("a transmit fires its elements with both signs: decode a coded sequence first")
         waves = [_fit_wave(probe, *row, index) for index, row in enumerate(zip(paths, active, strict=True))]
         origin, direction, focus, aperture, start = (np.array(column) for column in zip(*waves, strict=True))
         return cls(origin, direction, focus, aperture), start / sound_speed_m_s
@@ -141,6 +143,20 @@ def _width_at_origin(along: np.ndarray, squares: np.ndarray, curvature: np.ndarr
     return 2 * np.sqrt(np.maximum(squares - along**2, 0)) / np.maximum(1 - curvature * along, 1e-9)
 
 
+def _sphere_through(offset: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """A wave's two sines and curvature, from (p - p0)^2 = |x - s|^2, which is linear in p0, s and |s|^2 - p0^2.
+
+    A centre that is close to the array needs this start, as a plane's leads to a centre on the array's face.
+    """
+    paths = paths - paths.mean()
+    terms = np.column_stack([2 * paths, -2 * offset[:, :2], np.full(len(paths), np.ptp(paths))])
+    at_centre, *centre, rest = np.linalg.lstsq(terms, paths**2 - (offset**2).sum(axis=1), rcond=1e-9)[0]
+    focus = np.copysign(
+        np.sqrt(max(rest * np.ptp(paths) + at_centre**2, 1.001 * np.dot(centre, centre), 1e-12)), at_centre
+    )
+    return np.array([*centre, 1]) / focus
+
+
 def _fit_wave(probe: Probe, paths: np.ndarray, active: np.ndarray, index: int) -> tuple[Any, ...]:
     """Origin, direction, focus, aperture and the path at the origin, from one transmit's delays times c."""
     if not active.any():
@@ -166,14 +182,21 @@ def _fit_wave(probe: Probe, paths: np.ndarray, active: np.ndarray, index: int) -
         free = np.array([True, probe.kind == "matrix", True])
         scale = np.array([1, 1, 1 / np.sqrt(squares.max())])[free]
 
-        start = np.clip(fit[free], -0.95, 0.95)
+        def refined(start: np.ndarray) -> np.ndarray:
+            def moved(step: np.ndarray) -> np.ndarray:
+                guess = start.copy()
+                guess[free] += step * scale
+                return guess
 
-        def centred_misfit(step: np.ndarray) -> np.ndarray:
-            fit[free] = start + step * scale
-            error = misfit(fit)
-            return (error - error.mean()) / probe.pitch_m
+            def centred_misfit(step: np.ndarray) -> np.ndarray:
+                error = misfit(moved(step))
+                return (error - error.mean()) / probe.pitch_m
 
-        fit[free] = start + least_squares(centred_misfit, np.zeros(len(start))).x * scale
+            return moved(least_squares(centred_misfit, np.zeros(len(scale))).x)
+
+        fit = refined(np.where(free, np.clip(fit, -0.95, 0.95), fit))
+        if misfit(fit).std() > 0.1 * rounding:
+            fit = min(fit, refined(_sphere_through(offset, paths)), key=lambda guess: misfit(guess).std())
         if abs(fit[2]) * squares.max() / 2 < rounding:
             fit[2] = 0.0
     error = misfit(fit)

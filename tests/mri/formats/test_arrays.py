@@ -199,3 +199,20 @@ def test_sizes_past_the_limits_are_refused_before_reading(tmp_path):
         file.create_dataset("kspace", (8, 100_000, 100_000), np.complex64)
     with pytest.raises(SigvoxError, match="matrix size"):
         load(tmp_path / "a.h5")
+
+
+def test_a_fastmri_knee_has_the_matrix_that_its_header_shows(tmp_path, kit):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["kspace"] = np.ones((1, 1, 640, 368), np.complex64)
+        file["ismrmrd_header"] = kit.header((640, 368, 1), (320, 320, 1), (280, 161.42, 4.5), (140, 140, 3))
+    assert load(tmp_path / "a.h5").image_shape == (320, 320)
+
+
+def test_calibration_lines_that_are_kept_apart(tmp_path, kit):
+    full = np.moveaxis(kit.forward(kit.phantom(40, 48)), 0, -1)
+    kept = (np.arange(48) % 2 == 0)[:, None]
+    np.savez(tmp_path / "a.npz", kspace=full * kept, acs=full[:, 18:30], louder=3 * full[:, 18:30])
+    kept[18:30] = True
+    assert_array_equal(load(tmp_path / "a.npz", key="kspace", acs="acs").samples[0], np.moveaxis(full * kept, -1, 0))
+    with pytest.raises(SigvoxError, match="do not match"):
+        load(tmp_path / "a.npz", key="kspace", acs="louder")

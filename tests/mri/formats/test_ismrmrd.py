@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sigvox import mri
 from sigvox.core.errors import SigvoxError
 from sigvox.mri.formats import load, recognises
 
@@ -112,3 +113,41 @@ def test_a_damaged_length_is_refused_before_it_is_allocated(kit, kspace):
         stream.write(b"\x70")
     with pytest.raises(SigvoxError, match="more samples than the file holds"):
         load(path)
+
+
+@pytest.mark.parametrize(("vendor", "lines"), [("SIEMENS", 20), ("other", 12)])
+def test_siemens_marks_imaging_lines_as_coil_correction(kit, kspace, vendor, lines):
+    readouts = [
+        kit.readout(kspace[:, y], y, flags=["SURFACECOILCORRECTIONSCAN_DATA"] * (6 <= y < 14)) for y in range(20)
+    ]
+    assert load(kit.raw(kit.header(*PLAIN, vendor=vendor), readouts)).mask[0, :, 0].sum() == lines
+
+
+def test_a_sequences_own_counters_make_images_only_where_lines_would_clash(kit, kspace):
+    def lines(sign, shot):
+        for y in range(20):
+            (line := kit.readout(sign * kspace[:, y], y)).idx.user[1] = shot(y)
+            yield line
+
+    xml = kit.header(*PLAIN, vendor="SIEMENS")
+    assert_array_equal(load(kit.raw(xml, lines(1, lambda y: y % 4))).samples, [kspace])
+    assert_array_equal(load(kit.raw(xml, [*lines(1, lambda y: 0), *lines(-1, lambda y: 1)])).samples, [kspace, -kspace])
+
+
+def test_epi_is_refused_though_it_is_called_cartesian(kit, kspace):
+    described = "<trajectoryDescription><identifier>ConventionalEPI</identifier></trajectoryDescription>"
+    with pytest.raises(SigvoxError, match="it is EPI"):
+        load(
+            kit.raw(
+                kit.header(*PLAIN).replace("</trajectory>", f"</trajectory>{described}"), [kit.readout(kspace[:, 0])]
+            )
+        )
+
+
+@pytest.mark.parametrize("pattern", ["line1d", "regular"])
+def test_undersampling_drops_phase_encodings_and_not_readout_samples(kit, kspace, pattern, tmp_path):
+    mri.save_kspace(
+        load(kit.raw(kit.header(*PLAIN), (kit.readout(kspace[:, y], y) for y in range(20)))), tmp_path / "a.npz"
+    )
+    mask = mri.undersample(load(tmp_path / "a.npz"), pattern, 2).mask[0]
+    assert mask.all(axis=1).sum() == mask.any(axis=1).sum() == 10

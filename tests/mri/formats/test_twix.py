@@ -63,3 +63,12 @@ def test_a_radial_protocol_is_refused(path, tmp_path):
     (tmp_path / "a.dat").write_bytes(re.sub(rb"(sKSpace.ucTrajectory\s*=\s*(?:0x)?)1", rb"\g<1>2", path.read_bytes()))
     with pytest.raises(SigvoxError, match="only Cartesian"):
         load(tmp_path / "a.dat")
+
+
+def test_a_dummy_scan_is_left_out(path, scan, tmp_path):
+    blocks = [block.convert_to_local() for block in scan["mdb"]]
+    dummy = copy.deepcopy(blocks[len(blocks) // 2])
+    dummy.data = 0 * dummy.data
+    dummy.add_flag("RETRO_DUMMYSCAN")
+    twixtools.write_twix([{**scan, "mdb": [dummy, *blocks]}], str(tmp_path / "a.dat"))
+    assert_array_equal(load(tmp_path / "a.dat").samples, load(path).samples)

@@ -173,6 +173,6 @@ def test_an_unknown_layout_shows_a_description_that_works_once_finished(tmp_path
     draft = str(caught.value).split("\n\n", 1)[1]
     assert tomllib.loads(draft)["traces"] == {"entry": "signals", "axes": ["time", "sensor"]}
     for key, value in {"sampling_hz": 4e7, "sound_speed_m_s": 1500, "positions_m": '"where"'}.items():
-        draft = draft.replace(f"# {key} =", f"{key} = {value}")
+        draft = draft.replace(f"# {key} =", f"{key} = {value}  #")
     (tmp_path / "mine.toml").write_text(draft)
     np.testing.assert_array_equal(load(tmp_path / "mine.toml").traces[0], TRACES)

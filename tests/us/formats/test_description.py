@@ -3,6 +3,7 @@ import tomllib
 import h5py
 import numpy as np
 import pytest
+from core.matfiles import write_mat
 from us.formats.echoes import (
     FC,
     LINE,
@@ -186,3 +187,18 @@ def test_empty_and_foreign_files(tmp_path, content, cause):
     (tmp_path / "scan.uff").write_bytes(content)
     with pytest.raises(SigvoxError, match=f"scan.uff: {cause}"):
         load(tmp_path / "scan.uff")
+
+
+@pytest.mark.parametrize(("real", "imag"), [("I", "Q"), ("IData", "QData"), ("i_data", "q_data"), ("re", "im")])
+def test_a_draft_joins_the_two_parts_of_iq(tmp_path, real, imag):
+    np.savez(tmp_path / "a.npz", **{imag: np.ones((300, 16)), real: np.ones((300, 16))})
+    samples = tomllib.loads(draft_description(tmp_path / "a.npz"))["samples"]
+    assert (samples["real"], samples["imag"]) == (real, imag)
+
+
+def test_a_draft_takes_a_cell_for_each_angle_as_transmits_and_names_pickles(tmp_path):
+    path = write_mat(tmp_path / "a.mat", {"rf": (np.ones((300, 64)),) * 3, "angles": np.array([-0.1, 0, 0.1])}, "5")
+    assert tomllib.loads(draft_description(path))["samples"]["axes"] == ["transmit", "time", "element"]
+    np.save(tmp_path / "b.npy", {"rf": np.ones(4)})
+    with pytest.raises(SigvoxError, match="pickled objects are never loaded"):
+        draft_description(tmp_path / "b.npy")

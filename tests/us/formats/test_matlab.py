@@ -19,6 +19,7 @@ from us.formats.echoes import (
 from sigvox.core.errors import SigvoxError
 from sigvox.us.formats import load
 from sigvox.us.probe import Probe
+from sigvox.us.transmits import Transmits
 
 PARAM = {"fs": FS, "fc": FC, "c": C, "t0": 2.03e-6, "pitch": 3e-4}
 
@@ -159,3 +160,54 @@ def test_verasonics_mistakes(tmp_path, change, cause):
     change(variables)
     with pytest.raises(SigvoxError, match=f"v.mat: .*{cause}"):
         load(write_mat(tmp_path / "v.mat", variables, "5"))
+
+
+def test_what_verasonics_leaves_out_still_takes_its_time(tmp_path):
+    variables = workspace()  # each transmit is fired twice, 200 us apart, and added up
+    assert load(write_mat(tmp_path / "v.mat", variables, "5")).prf_hz == pytest.approx(2500)
+    variables["TX"][2]["Apod"] = np.zeros(16)
+    data = load(write_mat(tmp_path / "v.mat", variables, "5"))
+    assert list(data.transmits.kinds) == ["plane", "diverging"] and data.frame_rate_hz == pytest.approx(1 / 1.2e-3)
+
+
+def test_an_old_workspace_says_that_it_is_iq_by_its_samples_a_wave(tmp_path):
+    variables = workspace("BS100BW")
+    for receive in variables["Receive"]:
+        receive |= dict.fromkeys(("sampleMode", "decimSampleRate", "demodFrequency"), np.empty(0)) | {
+            "samplesPerWave": 2.0
+        }
+    assert_in_focus(load(write_mat(tmp_path / "v.mat", variables, "5")), 1000)
+
+
+@pytest.mark.parametrize(("sent", "tuned"), [(0.5, 1), (1, 1.8)])
+def test_the_centre_is_where_the_echoes_of_a_harmonic_receiver_lie(tmp_path, sent, tuned):
+    variables = workspace()
+    variables["TW"]["Parameters"][0] *= sent
+    for receive in variables["Receive"]:
+        receive["demodFrequency"] *= tuned
+    assert load(write_mat(tmp_path / "v.mat", variables, "5")).center_hz == FC
+
+
+def test_coded_transmits_are_refused_and_inverted_ones_noted(tmp_path):
+    variables = workspace()
+    variables["TX"][0]["Apod"] = -np.ones(16)
+    assert "1 transmits are inverted" in str(load(write_mat(tmp_path / "v.mat", variables, "5")).notes)
+    variables["TX"][0]["Apod"] = np.tile([1.0, -1.0], 8)
+    with pytest.raises(SigvoxError, match="both signs"):
+        load(write_mat(tmp_path / "v.mat", variables, "5"))
+
+
+@pytest.mark.parametrize("z_mm", [-1, -2, 2, 30])
+def test_a_wave_is_found_from_its_delays_wherever_its_centre_lies(z_mm):
+    probe = Probe.linear(128, 3e-4)
+    for source in np.array([[x_mm, 0, z_mm] for x_mm in range(0, 19, 3)]) * 1e-3:
+        waves, _ = Transmits.from_delays(
+            probe, -np.sign(z_mm) * np.linalg.norm(probe.positions_m - source, axis=1) / C, C
+        )
+        np.testing.assert_allclose(waves.origin_m[0] + waves.focus_m * waves.direction[0], source, atol=1e-5)
+
+
+def test_transposed_must_signals_are_named(tmp_path):
+    path = write_mat(tmp_path / "m.mat", {"RF": np.ones((16, 50)), "param": PARAM | {"TXdelay": np.zeros(16)}}, "5")
+    with pytest.raises(SigvoxError, match="MUST has time first"):
+        load(path)

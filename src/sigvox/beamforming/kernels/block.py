@@ -7,9 +7,7 @@ from numba import types
 from sigvox.beamforming.kernels.maths import Pointer
 from sigvox.core import lanes
 from sigvox.core.jit import inline
-from sigvox.core.lanes import (
-    at,
-)
+from sigvox.core.lanes import at
 
 
 class Block(NamedTuple):

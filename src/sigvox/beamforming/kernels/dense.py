@@ -10,15 +10,7 @@ import numpy as np
 from sigvox.beamforming.kernels.block import Block, row_of
 from sigvox.beamforming.kernels.maths import Lanes, Pointer, zero
 from sigvox.core.jit import inline, routine
-from sigvox.core.lanes import (
-    at,
-    fma,
-    greater,
-    imag,
-    pair,
-    real,
-    sqrt,
-)
+from sigvox.core.lanes import at, fma, greater, imag, pair, real, sqrt
 
 GROUP = 4
 """Outputs that share each load of an input. Buffers are padded to a multiple of it."""

@@ -8,20 +8,7 @@ from sigvox.beamforming.kernels.block import Block
 from sigvox.beamforming.kernels.maths import TINY, Pointer, divide, zero
 from sigvox.beamforming.kernels.variance import Covariance, covariance
 from sigvox.core.jit import routine
-from sigvox.core.lanes import (
-    as_reals,
-    at,
-    conj,
-    every,
-    fill,
-    fma,
-    greater,
-    norm,
-    pair,
-    real,
-    sqrt,
-    where,
-)
+from sigvox.core.lanes import as_reals, at, conj, every, fill, fma, greater, norm, pair, real, sqrt, where
 
 _MOST_SWEEPS = 30
 _CONVERGED = 1e-14  # the square of an off-diagonal entry, with R's trace at one
@@ -86,10 +73,7 @@ def _diagonalise(size: int, a: Pointer, b: Pointer, diagonal: Pointer, beside: P
                 radius = sqrt(square)
                 if i:
                     beside[i - 1] = sine * radius
-                cosine, sine = (
-                    where(square > TINY, pivot / radius, 1.0),
-                    where(square > TINY, off / radius, 0.0),
-                )
+                cosine, sine = (where(square > TINY, pivot / radius, 1.0), where(square > TINY, off / radius, 0.0))
                 pivot = fma(cosine, below, -(sine * turned_off))
                 diagonal[i] = fma(sine, fma(cosine, turned_off, sine * below), turned_pivot) + shift
                 a[i], a[i + 1] = fma(a[i + 1], sine, a[i] * cosine), fma(a[i], -sine, a[i + 1] * cosine)

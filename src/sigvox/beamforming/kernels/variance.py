@@ -106,10 +106,8 @@ def _pick(source: Pointer, order: Pointer, index: int, out: Pointer) -> None:
     """out[0] = source[order[index]], where each lane has its own order."""
     for lane in range(LANES):
         place = order[index * LANES + lane] * 2 * LANES + lane
-        as_floats(out)[lane], as_floats(out)[LANES + lane] = (
-            as_floats(source)[place],
-            as_floats(source)[place + LANES],
-        )
+        as_floats(out)[lane] = as_floats(source)[place]
+        as_floats(out)[LANES + lane] = as_floats(source)[place + LANES]
 
 
 @routine
@@ -117,16 +115,8 @@ def covariance(block: Block, row: int) -> Covariance:
     """R[i, j] = sum over rows and sub-apertures l of x[l + i] conj(x[l + j]), for one row's pixels."""
     _, weights, elements = row_of(block, row)
     subarray, slot = int(block.settings[0]), block.elements + 2 * _PAD
-    lanewise, packed, lead = (
-        as_reals(block.scratch),
-        at(block.scratch, 2 * slot),
-        at(block.scratch, 3 * slot + 2),
-    )
-    column, mean, taper = (
-        at(block.scratch, 4 * slot),
-        at(block.scratch, 5 * slot),
-        at(block.scratch, 6 * slot),
-    )
+    lanewise, packed, lead = (as_reals(block.scratch), at(block.scratch, 2 * slot), at(block.scratch, 3 * slot + 2))
+    column, mean, taper = (at(block.scratch, 4 * slot), at(block.scratch, 5 * slot), at(block.scratch, 6 * slot))
     order, tail_order = as_ints(at(lanewise, 2)), as_ints(at(lanewise, 2 + slot))
 
     # List each lane's active elements, so that every aperture starts at zero and has no gaps.

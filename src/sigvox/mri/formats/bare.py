@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame
+from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.arraytree import Entry
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame
+from sigvox.core.frames import Frames
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats.evidence import Domain, domain_of
 from sigvox.mri.formats.layout import arrange, parse_axes, probe
+from sigvox.mri.fourier import centre
+from sigvox.mri.sampling import present
 
 _KINDS = {"mat5": "MATLAB", "mat73": "MATLAB v7.3", "npy": "NumPy", "npz": "NumPy", "hdf5": "HDF5"}
 _LEAST_SIDE = 8
@@ -29,11 +32,47 @@ def kspace_from_array(
         return replace(data, samples=np.asarray(data.samples))
 
 
-def read(file: ArrayFile, key: str | None, axes: str | None, domain: str | None) -> KSpace:
-    key = key or _choose(file, axes)
-    data = _interpret(stored(file, key), axes, domain)
-    entry = () if file.kind == "npy" else (f"from the entry {key!r}",)
-    return replace(data, notes=(f"{_KINDS[str(file.kind)]} array", *entry, *data.notes))
+def read(file: ArrayFile, key: str | None, axes: str | None, domain: str | None, acs: str | None = None) -> KSpace:
+    key = key or _choose(file, axes, acs)
+    data = _interpret(entry := stored(file, key), axes, domain)
+    if acs:
+        data = _with_calibration(data, _interpret(stored(file, acs), axes or _infer_axes(entry), "kspace"))
+    source = () if file.kind == "npy" else (f"from the entry {key!r}",)
+    return replace(data, notes=(f"{_KINDS[str(file.kind)]} array", *source, *data.notes))
+
+
+def likely_axes(file: ArrayFile) -> str:
+    """Of the array that could be the scan. It is a guess, good enough to tell k-space from other data."""
+    entry = file.entry(_choose(file, None))
+    return _example(entry.shape) if entry.dtype.kind == "c" else _infer_axes(entry)
+
+
+def _example(shape: tuple[int, ...]) -> str:
+    """The two longest axes as the image's, and the others from the nearest to those outward."""
+    sizes = [size for size in shape if size != 1]
+    image = sorted(np.argsort(sizes)[-2:].tolist())
+    others = sorted(set(range(len(sizes))) - set(image), key=lambda axis: abs(2 * axis - sum(image)))
+    names = dict(zip([*image, *others], ("y", "x", "coil", "slice", "echo", "time", "set"), strict=False))
+    return ",".join(names[axis] for axis in sorted(names))
+
+
+def _with_calibration(data: KSpace, lines: KSpace) -> KSpace:
+    """Lines of another scale or contrast would corrupt the image, so they must agree with it where both exist."""
+    whole, part = data.samples.shape, lines.samples.shape
+    if whole[:2] != part[:2] or np.greater(part, whole).any():
+        raise SigvoxError(f"the calibration lines are {part}, which is no part of the scan's {whole}")
+
+    def problem(index: int) -> np.ndarray:
+        samples, extra = np.array(data.samples[index]), lines.samples[index]
+        middle = samples[:, *map(centre, whole[2:], part[2:])]
+        both = (held := present(middle)) & present(extra)
+        if np.linalg.norm((middle - extra)[:, both]) > 0.25 * np.linalg.norm(middle[:, both]):
+            raise SigvoxError("the calibration lines do not match the scan's own: check their centre and scale")
+        middle[:, ~held] = extra[:, ~held]
+        return samples
+
+    note = "calibration lines fill the lines that the scan skipped"
+    return replace(data, samples=Frames(problem, whole, data.samples.dtype), notes=(*data.notes, note))
 
 
 def stored(file: ArrayFile, key: str) -> Entry:
@@ -67,13 +106,13 @@ def _infer_axes(entry: Entry) -> str:
     if len(sizes) == 3 and least <= min(second / 2, _MOST_LIKELY_COILS):
         names.insert(sizes.index(least), "coil")
     if len(names) != len(sizes):
-        example = "coil,y,x or y,x,coil" if len(sizes) == 3 else "slice,coil,y,x or x,y,z,coil"
+        example = _example(tuple(sizes)) + (", or x,y,z,coil for a 3-D scan" if len(sizes) == 4 else "")
         raise SigvoxError(f"the shape {entry.shape} does not say which axis is which: give --axes, such as {example}")
     return ",".join(names + parts)
 
 
-def _choose(file: ArrayFile, axes: str | None) -> str:
-    entries = file.entries()
+def _choose(file: ArrayFile, axes: str | None, besides: str | None = None) -> str:
+    entries = {key: entry for key, entry in file.entries().items() if key != besides}
     if len(entries) == 1:
         return next(iter(entries))
     large = [key for key, e in entries.items() if e.is_numeric and sum(size >= _LEAST_SIDE for size in e.shape) >= 2]

@@ -42,7 +42,8 @@ class Axis:
     def kept(self, size: int) -> int:
         """How many of a grid's pixels lie in the shown field of view."""
         share = self.shown_m / self.encoded_m if self.encoded_m and self.shown_m else self.shown / self.size
-        return min(size, max(1, round(size * share)))
+        # A header rounds its fields of view, so a pixel more or less is the matrix that it shows.
+        return min(size, self.shown if abs(size * share - self.shown) < 1.5 else max(1, round(size * share)))
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ def from_xml(text: str) -> Encoding:
 
     if (trajectory := find("encoding/trajectory").lower()) not in ("cartesian", ""):
         raise non_cartesian(f"its trajectory is {trajectory}")
+    if "epi" in find("encoding/trajectoryDescription/identifier").lower():
+        raise non_cartesian("it is EPI")
     if not find("encoding/encodedSpace/matrixSize/x"):
         raise SigvoxError("its header does not give the encoded matrix")
 
@@ -83,7 +86,7 @@ def from_xml(text: str) -> Encoding:
     return Encoding(
         (axis("x", 0), axis("y", 1), axis("z", 2)),
         mirrored="siemens" in find("acquisitionSystemInformation/systemVendor").lower(),
-        separate_calibration=find("encoding/parallelImaging/calibrationMode") in ("separate", "external"),
+        separate_calibration=find("encoding/parallelImaging/calibrationMode") in ("separate", "external", "other"),
     )
 
 

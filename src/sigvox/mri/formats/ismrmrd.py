@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.limits import check_bytes
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats.encoding import Encoding, from_xml
 from sigvox.mri.formats.readouts import READOUT, assemble
 
-_NOISE, _CALIBRATION, _ALSO_IMAGING, _REVERSED = 19, 20, 21, 22
-_NOT_IMAGING = (_NOISE, 23, 24, 26, 27, 28, 29, 30, 31)
-"""Navigators, phase correction, feedback, dummy scans, coil correction and phase stabilisation."""
+_NOISE, _CALIBRATION, _ALSO_IMAGING, _REVERSED, _COIL_CORRECTION = 19, 20, 21, 22, 29
+_NOT_IMAGING = (_NOISE, 23, 24, 26, 27, 28, 30, 31)
+"""Navigators, phase correction, feedback, dummy scans and phase stabilisation."""
 _OUTER = ("repetition", "set", "phase", "contrast")
 _BATCH = 512
 
@@ -45,6 +45,8 @@ def read(file: ArrayFile) -> KSpace:
 
     table = _table(heads, encoding)
     imaging = ~_flagged(heads, *_NOT_IMAGING) & (heads["encoding_space_ref"] == 0)
+    if not encoding.mirrored:  # Siemens' converter gives this flag to imaging lines
+        imaging &= ~_flagged(heads, _COIL_CORRECTION)
     return assemble(table[imaging], fetch, encoding, (table[_flagged(heads, _NOISE)], fetch), "ISMRMRD")
 
 
@@ -85,7 +87,8 @@ def _table(heads: np.ndarray, encoding: Encoding) -> np.ndarray:
         table["step"][:, at] = counters[f"kspace_encode_step_{at + 1}"].astype(int) - (axis.centre or axis.encoded // 2)
     for at, name in enumerate(_OUTER):
         table["outer"][:, at] = counters[name]
-    table["slice"] = counters["slice"]
+    table["slice"], table["average"] = counters["slice"], counters["average"]
+    table["free"] = counters["user"][:, :5] * encoding.mirrored  # other makers' may be anything
     table["reversed"] = _flagged(heads, _REVERSED)
     table["calibration"] = _flagged(heads, _CALIBRATION) & ~_flagged(heads, _ALSO_IMAGING)
     table["position_m"] = heads["position"].astype(float) / 1e3

@@ -16,13 +16,12 @@ from sigvox.core.limits import check_bytes
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats.evidence import Domain, domain_of, is_wrapped, unwrap
 from sigvox.mri.fourier import to_image, to_kspace
+from sigvox.mri.sampling import present
 
 _WITHIN = ("read", "coil", "y", "x", "average", "ri")
 """The axes of one image or volume. Any other name is an axis of the stack."""
 _NAMES = (*_WITHIN, "z", "slice", "echo", "time", "set")
 _ALIASES = {"coils": "coil", "c": "coil", "kx": "x", "ky": "y", "kz": "z", "readout": "read", "slices": "slice"}
-_ROUNDING = 2e-7
-"""Of the peak: what single precision leaves where an image's k-space was zero."""
 
 
 def parse_axes(text: str, shape: Sequence[int]) -> list[str]:
@@ -89,7 +88,7 @@ def arrange(entry: Entry, names: Sequence[str], domain: str | None, *, otherwise
         place = np.unravel_index(index, [sizes[name] for name in outer]) if outer else ()
         values = _fetch(entry, names, {name: int(at) for name, at in zip(outer, place, strict=True)})
         if found is Domain.IMAGE:
-            return _without_rounding(to_kspace(values))
+            return np.stack([plane * present(plane) for plane in to_kspace(values)])
         if found is Domain.CORNERS:
             values = unwrap(fft.fftshift(values, encoded), encoded if wrapped else ())
         return _along_readout(values) if depth > 1 else values
@@ -118,7 +117,10 @@ def _settle(seen: Domain | None, given: str | None, otherwise: Domain | None) ->
     if seen is not None:
         return seen, [f"taken as {seen.value}, from where the energy lies"]
     if otherwise is None:
-        raise SigvoxError("its values could be k-space or coil images: give --domain kspace or --domain image")
+        raise SigvoxError(
+            "its values could be k-space or coil images: give --domain kspace or --domain image. "
+            "If it is partial Fourier, pad it with zeros until its peak is in the middle"
+        )
     return otherwise, [f"taken as {otherwise.value}, though the energy has no clear peak"]
 
 
@@ -142,9 +144,3 @@ def _along_readout(volume: np.ndarray) -> np.ndarray:
     if sampled.sum() < 0.9 * expected:  # integer data has a few zeros by chance
         raise SigvoxError("is undersampled along its readout, so it does not split into 2-D problems: check --axes")
     return to_image(volume, (0,))
-
-
-def _without_rounding(kspace: np.ndarray) -> np.ndarray:
-    """Zero-filled images get their gaps back."""
-    power = np.square(np.abs(kspace), dtype=float).sum(1, keepdims=True)
-    return np.where(power < _ROUNDING**2 * power.max((2, 3), keepdims=True), 0, kspace)

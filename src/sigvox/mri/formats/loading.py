@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame, sniff
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile, sniff
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.files import PathLike
 from sigvox.core.frames import Frames
 from sigvox.mri.data import KSpace
@@ -23,23 +23,25 @@ def load(
     key: str | None = None,
     axes: str | None = None,
     domain: str | None = None,
+    acs: str | None = None,
     mask: np.ndarray | PathLike | None = None,
     lazy: bool = False,
 ) -> KSpace:
     """Open a BART, fastMRI, Calgary-Campinas, ISMRMRD or Siemens twix file, or a bare array.
 
     `key`, `axes` (such as "y,x,coil") and `domain` ("kspace" or "image") say what a bare array does not.
+    `acs` names a smaller array in the same file, of calibration lines to put in the centre.
     `mask` narrows what counts as sampled, and leaves the samples as they are. Samples stay in the file as
     `Frames` if they take over 128 MB, or if `lazy`.
     """
     path = Path(path)
     # Absurd values in a damaged file overflow on their way to the checks that reject them.
     with blame(path), np.errstate(all="ignore"):
-        data, lines_are_rows = _read(path, key, axes, domain)
+        data = bare.read(ArrayFile(path), key, axes, domain, acs) if acs else _read(path, key, axes, domain)
         eager = not lazy and data.samples.nbytes <= _EAGER_BYTES
         samples = np.asarray(data.samples) if eager else _blamed(data.samples, path)
         data = replace(data, samples=samples, files=data.files or (path,))
-    return data if mask is None else masks.apply(data, mask, lines_are_rows=lines_are_rows)
+    return data if mask is None else masks.apply(data, mask)
 
 
 def recognises(path: PathLike) -> bool:
@@ -60,20 +62,19 @@ def recognises(path: PathLike) -> bool:
 def holds_kspace(path: PathLike) -> bool:
     """Whether a file of bare arrays has one whose energy gathers in the middle, as k-space's does."""
     try:
-        samples = load(path, domain="kspace", lazy=True).samples
+        samples = load(path, axes=bare.likely_axes(ArrayFile(path)), domain="kspace", lazy=True).samples
         level = np.abs(samples[len(samples) // 2]).astype(float) ** 2
     except SigvoxError:
         return False
     return bool(level[:, *(centre(size, size // 4) for size in level.shape[1:])].sum() > level.sum() / 2)
 
 
-def _read(path: Path, key: str | None, axes: str | None, domain: str | None) -> tuple[KSpace, bool]:
-    """The scan, and whether its phase-encoding lines are known to be rows."""
+def _read(path: Path, key: str | None, axes: str | None, domain: str | None) -> KSpace:
     overridden = bool(key or axes or domain not in (None, "kspace"))
     if cfl.recognises(path):
         if key:
             raise SigvoxError("holds one array, so --key does not apply")
-        return cfl.read(path, axes, domain), False
+        return cfl.read(path, axes, domain)
     if sniff(path) is None:
         if not twix.recognises(path):
             raise SigvoxError(
@@ -82,14 +83,14 @@ def _read(path: Path, key: str | None, axes: str | None, domain: str | None) -> 
             )
         if overridden:
             raise SigvoxError("describes itself, so --key, --axes and --domain do not apply")
-        return twix.read(path), True
+        return twix.read(path)
     with ArrayFile(path).held() as file:
         reader = next((reader for reader in _READERS if reader.recognises(file)), None)
         if reader is ismrmrd and overridden and not key:
             raise SigvoxError("describes itself, so --axes and --domain apply only to an array named with --key")
         if reader is None or overridden:
-            return bare.read(file, key, axes, domain), False
-        return reader.read(file), reader is ismrmrd
+            return bare.read(file, key, axes, domain)
+        return reader.read(file)
 
 
 def _blamed(samples: np.ndarray | Frames, path: Path) -> Frames:

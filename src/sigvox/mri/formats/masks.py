@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.limits import check_bytes
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats import cfl
+from sigvox.mri.sampling import check_centred, present
 
 
-def apply(data: KSpace, mask: Any, *, lines_are_rows: bool) -> KSpace:
-    """Keep only what both the scan and the mask hold. `lines_are_rows` places a 1-D mask on a square matrix."""
+def apply(data: KSpace, mask: Any) -> KSpace:
+    """Keep only what both the scan and the mask hold."""
     named = isinstance(mask, str | os.PathLike)
     with blame(mask if named else "the mask", "is not a mask that can be read"):
         values, files = _read(Path(mask), data) if named else (np.asarray(mask), ())
         if values.dtype.kind not in "biufc" or not np.isfinite(values).all():
             raise SigvoxError("must hold only numbers, with zero where not sampled")
-        given = _fit(values != 0, data, lines_are_rows)
+        given = _fit(values != 0, data)
+        check_centred(given)
         both = given & (_sampled(data) if data.mask is None else data.mask)
         if not both.any():
             raise SigvoxError("is empty wherever the scan has samples, so nothing is left")
@@ -32,17 +34,17 @@ def apply(data: KSpace, mask: Any, *, lines_are_rows: bool) -> KSpace:
 
 def _sampled(data: KSpace) -> np.ndarray:
     """An empty slice says nothing about the sampling, so it counts as sampled."""
-    sampled = np.stack([problem.any(0) for problem in data.samples])
+    sampled = np.stack([present(problem) for problem in data.samples])
     return sampled | ~sampled.any((1, 2), keepdims=True)
 
 
-def _fit(mask: np.ndarray, data: KSpace, lines_are_rows: bool) -> np.ndarray:
+def _fit(mask: np.ndarray, data: KSpace) -> np.ndarray:
     problems, _, rows, columns = data.samples.shape
     if mask.ndim > 2 and mask.shape[-2:] == (rows, columns) and mask.size == problems * rows * columns:
         return mask.reshape(problems, rows, columns)
     flat = np.squeeze(mask) if mask.ndim > 2 else mask
     if flat.ndim == 1:
-        flat = flat[:, None] if lines_are_rows else flat[None]
+        flat = flat[:, None] if data.lines_are_rows else flat[None]
     for turned in (flat, flat.T):
         if turned.shape in ((rows, columns), (rows, 1), (1, columns)):
             return turned

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import check_version
 from sigvox.core.frames import Frames
-from sigvox.core.image import write_npz
+from sigvox.core.saving import write_arrays
 from sigvox.mri.data import Geometry, KSpace, Result
 
 FORMAT_VERSION = 1
@@ -22,8 +22,7 @@ def recognises(file: ArrayFile) -> bool:
 
 def read(file: ArrayFile) -> KSpace:
     """A reconstruction's file gives its completed k-space."""
-    if (version := file.number("format_version")) > FORMAT_VERSION:
-        raise SigvoxError(f"has format version {version:g}: upgrade sigvox to open it")
+    check_version(file.number("format_version"), FORMAT_VERSION)
 
     def optional(key: str) -> Any:
         return file.read(key) if key in file else None
@@ -46,6 +45,7 @@ def read(file: ArrayFile) -> KSpace:
         geometry=None if affine_m is None else Geometry(affine_m.reshape(4, 4), bool(file.number("placed"))),
         noise_covariance=optional("noise_covariance"),
         notes=("sigvox k-space", *([] if notes is None else map(str, notes[1:]))),
+        lines_are_rows=bool(file.optional("lines_are_rows")),
     )
 
 
@@ -58,6 +58,7 @@ def write_kspace(data: KSpace, samples: Frames, path: Path) -> None:
         "extent": data.extent,
         "image_shape": data.image_shape,
         "noise_covariance": data.noise_covariance,
+        "lines_are_rows": data.lines_are_rows,
         "notes": np.array(data.notes, str),
     }
     _write(path, arrays, data.geometry)
@@ -72,7 +73,7 @@ def _write(path: Path, arrays: dict[str, Any], geometry: Geometry | None) -> Non
     arrays = {**arrays, "format_version": FORMAT_VERSION}
     if geometry is not None:
         arrays |= {"affine_m": geometry.affine_m, "placed": geometry.placed}
-    write_npz(path, {name: values for name, values in arrays.items() if values is not None})
+    write_arrays(path, {name: values for name, values in arrays.items() if values is not None})
 
 
 def _pair(values: Any) -> tuple[int, int]:

@@ -33,7 +33,7 @@ def write(values: np.ndarray, geometry: Geometry | None, path: Path, *, phase: b
         axes.set(xlabel=unit if lowest else "", ylabel=unit if leftmost else "")
         axes.tick_params(labelbottom=lowest, labelleft=leftmost)
         if count > 1:
-            *outer, number = (int(index) + 1 for index in np.unravel_index(chosen[slot], stack))
+            *outer, number = (int(index) for index in np.unravel_index(chosen[slot], stack))
             volume = f"volume {'.'.join(map(str, outer))}, " if outer else ""
             axes.set_title(f"{volume}slice {number}", fontsize=9)
     figure.colorbar(picture, ax=panels, label="phase (rad)" if phase else "magnitude", shrink=0.8)

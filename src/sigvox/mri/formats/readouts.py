@@ -24,7 +24,9 @@ READOUT = np.dtype(
         ("centre", "i4"),  # the sample at zero frequency, once a reversed readout is turned round
         ("step", "i4", 2),  # the line and the partition, counted from zero frequency
         ("outer", "i4", 5),  # counters that each make another image, from the slowest to the fastest
+        ("free", "i4", 5),  # the sequence's own counters
         ("slice", "i4"),
+        ("average", "i4"),
         ("reversed", "?"),
         ("calibration", "?"),  # acquired only for calibration
         ("position_m", "f8", 3),
@@ -95,7 +97,8 @@ def assemble(table: np.ndarray, fetch: Fetch, encoding: Encoding, noise: tuple[n
     first, stop = first + read.zero, stop + read.zero
 
     rank, slices = order_slices(table)
-    counters = [np.unique(column, return_inverse=True)[1] for column in table["outer"].T] + [rank]
+    counters = [np.unique(column, return_inverse=True)[1] for column in table["outer"].T]
+    counters = [_variants(table), *counters, rank]
     sizes = [int(counter.max()) + 1 for counter in counters]
     count = math.prod(sizes)
     if count > len(table):
@@ -157,7 +160,18 @@ def assemble(table: np.ndarray, fetch: Fetch, encoding: Encoding, noise: tuple[n
         geometry=geometry,
         noise_covariance=covariance,
         notes=(name, *(fact for fact, holds in facts.items() if holds), *notes, *remarks),
+        lines_are_rows=True,
     )
+
+
+def _variants(table: np.ndarray) -> np.ndarray:
+    """A sequence's own counters may only count its shots. They make images where nothing else tells readouts apart."""
+    variants = np.zeros(len(table), int)
+    if np.ptp(table["free"], axis=0).any():
+        keys = np.column_stack([table[name] for name in ("step", "outer", "slice", "average", "calibration")])
+        if len(np.unique(keys, axis=0)) < len(np.unique(np.hstack([keys, table["free"]]), axis=0)):
+            variants = np.unique(table["free"], axis=0, return_inverse=True)[1].ravel()
+    return variants
 
 
 def _reach(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

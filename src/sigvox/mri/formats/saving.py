@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.errors import require
 from sigvox.core.files import PathLike, check_suffix
 from sigvox.core.frames import Frames
+from sigvox.core.saving import ARRAYS
 from sigvox.mri.data import KSpace, Result
 from sigvox.mri.formats import cfl, dicom, nifti, npz
 from sigvox.mri.formats.encoding import spacing_only
 
-_RESULT_SUFFIXES = (".png", ".npz", ".cfl", ".nii", ".nii.gz", ".dcm")
+_RESULT_SUFFIXES = (".png", *ARRAYS, ".cfl", ".nii", ".nii.gz", ".dcm")
 _KSPACE_SUFFIXES = (".npz", ".cfl")
 
 
@@ -20,10 +20,7 @@ def check_format(path: PathLike, *, kspace: bool = False) -> str:
     """The extension, if a result can be written with it here. With `kspace`, the same for `save_kspace`."""
     if kspace:
         return check_suffix(path, _KSPACE_SUFFIXES)
-    suffix = ".nii.gz" if Path(path).name.lower().endswith(".nii.gz") else check_suffix(path, _RESULT_SUFFIXES)
-    if suffix == ".dcm":
-        require("pydicom", extra="formats", purpose=f"{path}: DICOM")
-    return suffix
+    return ".nii.gz" if Path(path).name.lower().endswith(".nii.gz") else check_suffix(path, _RESULT_SUFFIXES)
 
 
 def written_files(path: PathLike, *, stack: tuple[int, ...] | None = ()) -> list[Path]:
@@ -48,13 +45,13 @@ def save_kspace(data: KSpace, path: PathLike) -> None:
 
 
 def save_result(result: Result, path: PathLike, *, phase: bool = False, title: str = "") -> None:
-    """PNG, NIfTI and DICOM hold the magnitude, or the phase if `phase`. `.npz` and `.cfl` hold both."""
+    """PNG, NIfTI and DICOM hold the magnitude, or the phase if `phase`. The other formats hold both."""
     suffix, path = check_format(path), Path(path)
     values = np.asarray(result.phase if phase else result.image)
     stack, shape = values.shape[:-2], values.shape[-2:]
     volumes = values.reshape(-1, stack[-1] if stack else 1, *shape)
     geometry = result.geometry or spacing_only(np.full(3, 1e-3), volumes.shape[1:])
-    if suffix == ".npz":
+    if suffix in ARRAYS:
         npz.write_result(result, path)
     elif suffix == ".cfl":
         combined = (result.image * np.exp(1j * result.phase)).reshape(-1, 1, *shape)

@@ -13,18 +13,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError, require
+from sigvox.core.errors import SigvoxError, blame, require
 from sigvox.mri.data import KSpace
 from sigvox.mri.formats.encoding import Axis, Encoding, non_cartesian
 from sigvox.mri.formats.readouts import READOUT, assemble
 
 _FIRST_MEASUREMENT = 10240
 _DMA_LENGTH = 2**25 - 1
-_CARTESIAN, _THREE_D, _SEPARATE_REFERENCE = 1, 4, (4, 8)
+_CARTESIAN, _THREE_D, _OWN_REFERENCE = 1, 4, (1, 2, 16, 32, 64, 128)
 _NOT_IMAGING = (
     *("RTFEEDBACK", "HPFEEDBACK", "REFPHASESTABSCAN", "PHASESTABSCAN", "PHASCOR", "NOISEADJSCAN", "noname60"),
-    *("SLICE_ACCEL_REFSCAN", "SLICE_ACCEL_PHASCOR"),
+    *("SLICE_ACCEL_REFSCAN", "SLICE_ACCEL_PHASCOR", "RETRO_DUMMYSCAN", "MDH_VOP"),
 )
 _OUTER = ("Ida", "Rep", "Set", "Phs", "Eco")
 
@@ -117,7 +116,8 @@ def _table(heads: np.ndarray) -> np.ndarray:
     table["centre"] = np.where(heads["CenterCol"], heads["CenterCol"], table["samples"] // 2)
     table["step"] = np.stack([counters[name].astype(int) - heads[f"Center{name}"] for name in ("Lin", "Par")], 1)
     table["outer"] = np.stack([counters[name] for name in _OUTER], 1)
-    table["slice"] = counters["Sli"]
+    table["slice"], table["average"] = counters["Sli"], counters["Ave"]
+    table["free"] = np.stack([counters[f"Id{letter}"] for letter in "abcde"], 1)
     table["position_m"] = np.stack([slices["SlicePos"][name] for name in ("Sag", "Cor", "Tra")], 1).astype(float) / 1e3
     quaternions = slices["Quaternion"][:, [1, 2, 3, 0]].astype(float)  # stored with the scalar first
     unit = abs(np.linalg.norm(quaternions, axis=1) - 1) < 1e-2
@@ -158,5 +158,5 @@ def _encoding(header: dict[str, Any]) -> Encoding:
         across = planned(kspace["lPartitions"], kspace["lImagesPerSlab"], slab_m, more_slab)
     readout = Axis(round(base * factor), base, read_m * factor, read_m)
     phase = planned(kspace["lPhaseEncodingLines"], round(base * phase_m / read_m), phase_m, more_phase)
-    separate = protocol.get("sPat", {}).get("ucRefScanMode") in _SEPARATE_REFERENCE
+    separate = protocol.get("sPat", {}).get("ucRefScanMode", 1) not in _OWN_REFERENCE
     return Encoding((readout, phase, across), mirrored=True, separate_calibration=separate)

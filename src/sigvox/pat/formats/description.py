@@ -3,13 +3,11 @@
 import json
 import math
 import re
-import textwrap
 from pathlib import Path
 
 import numpy as np
 
 from sigvox.core import descriptions
-from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
 from sigvox.core.frames import Frames
 from sigvox.core.references import Table, table, whole_numbers
@@ -66,37 +64,13 @@ def read(path: Path) -> Stated:
         wavelengths_m=top.array("wavelengths_m") if "wavelengths_m" in top else None,
         impulse_response=_response(top),
         propagation=top.text("propagation") if "propagation" in top else None,
+        region_m=_domain(face) if "mask" in face else None,
         polarity=top.optional("polarity"),
         offset=_offset(top),
         energy=_energy(top, samples.shape[:-2]),
         notes=("TOML description", *placed),
         files=tuple(file.path for file in top.files.opened.values()),
     )
-
-
-def draft(file: ArrayFile) -> str:
-    """A description to finish, which takes the file's largest array for the traces."""
-    arrays = {key: entry for key, entry in file.entries().items() if entry.is_numeric and entry.size}
-    if not arrays:
-        raise SigvoxError("holds no arrays of numbers")
-    key = max(arrays, key=lambda key: arrays[key].size)
-    lengths = [length for length in arrays[key].shape if length > 1]
-    axes = [*_AXES[:2][: max(len(lengths) - 2, 0)], "sensor"]
-    axes.insert(int(np.argmax(lengths or [0])), "time")
-    listing = ", ".join(f"{name} {entry.shape}" for name, entry in list(arrays.items())[:20])
-    lines = (
-        textwrap.fill(f"# It holds {listing}{', ...' if len(arrays) > 20 else ''}", 100, subsequent_indent="# "),
-        f'version = {VERSION}\nfield = "pat"\nfile = {json.dumps(file.path.name, ensure_ascii=False)}',
-        '# sampling_hz =      # FILL IN: a number or "an entry"; or give time_step_s',
-        "# sound_speed_m_s =  # FILL IN",
-        '# propagation =      # FILL IN: "2d" from a 2-D simulator, and otherwise "3d"',
-        "first_sample_s = 0.0",
-        f"[traces]\nentry = {json.dumps(key, ensure_ascii=False)}",
-        f"axes = {json.dumps(axes)}  # check against {arrays[key].shape}",
-        "[sensors]",
-        '# positions_m =      # FILL IN: "an entry"; or give radius_m for a ring, or pitch_m for a line',
-    )
-    return "\n".join(lines)
 
 
 def _samples(layout: Table) -> Frames:
@@ -163,6 +137,12 @@ def _masked(face: Table) -> np.ndarray:
     if mask.ndim != 2 or not np.isin(mask, (0, 1)).all() or not mask.any():
         raise SigvoxError("sensors.mask must be a 2-D array of zeros and ones: give coordinates as positions_m")
     return (np.argwhere(mask.T) - np.array(mask.T.shape) // 2) * face.number("spacing_m")
+
+
+def _domain(face: Table) -> np.ndarray:
+    """The (x, z) spans of a mask's whole grid."""
+    shape = np.array(face.array("mask").T.shape)
+    return np.stack([-(shape // 2), (shape - 1) // 2], axis=1) * face.number("spacing_m")
 
 
 def _angles(face: Table, count: int) -> np.ndarray:

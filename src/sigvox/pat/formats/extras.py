@@ -8,7 +8,6 @@ import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.arrays import to_numpy
-from sigvox.core.errors import SigvoxError
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.pat.data import Recording
@@ -29,16 +28,12 @@ def entries(recording: Recording, truth: Image | None) -> dict[str, Any]:
         "sound_speed_map_m_s": to_numpy(speed) if is_map(speed) else None,
         "two_speeds": json.dumps(asdict(speed)) if isinstance(speed, TwoSpeeds) else None,
         "notes": json.dumps(recording.notes),
+        "region_m": recording.region_m,
         "made_by": recording.made_by,
     }
     if truth is not None:
-        found |= {"truth": to_numpy(truth.values), "truth_grid": json.dumps(asdict(truth.grid))}
+        found |= {"truth": to_numpy(truth.values), "truth_grid": truth.grid.to_json()}
     return {name: value for name, value in found.items() if value is not None}
-
-
-def check_version(version: float) -> None:
-    if version > VERSION:
-        raise SigvoxError(f"has format version {version:g}: upgrade sigvox to open it")
 
 
 def restored(stated: Stated, file: ArrayFile, prefix: str) -> Stated:
@@ -57,6 +52,7 @@ def restored(stated: Stated, file: ArrayFile, prefix: str) -> Stated:
         propagation=file.text(f"{prefix}propagation"),
         impulse_response=optional("impulse_response"),
         band_hz=None if band is None else (float(band[0]), float(band[1])),
+        region_m=optional("region_m"),
         made_by=file.text(f"{prefix}made_by") if f"{prefix}made_by" in file else None,
         polarity=1,
         offset="none",
@@ -67,5 +63,4 @@ def restored(stated: Stated, file: ArrayFile, prefix: str) -> Stated:
 def read_truth(file: ArrayFile, prefix: str) -> Image | None:
     if f"{prefix}truth" not in file:
         return None
-    grid = json.loads(file.text(f"{prefix}truth_grid"))
-    return Image(file.read(f"{prefix}truth"), Grid(**grid | {"apex_m": tuple(grid["apex_m"])}))
+    return Image(file.read(f"{prefix}truth"), Grid.from_json(file.text(f"{prefix}truth_grid")))

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from sigvox.core.arrayfile import ArrayFile
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_version
 from sigvox.core.frames import Frames
 from sigvox.pat.formats import extras
 from sigvox.pat.formats.geometry import in_image_axes
@@ -28,7 +28,7 @@ def is_own(file: ArrayFile) -> bool:
 
 def read(file: ArrayFile) -> Stated:
     if own := is_own(file):
-        extras.check_version(file.attributes()["sigvox_version"])
+        check_version(file.attributes()["sigvox_version"], extras.VERSION)
     notes = ["IPASC, written by sigvox" if own else "IPASC"]
     names = file.children(DETECTORS)
     if not names or (positions_m := _each(file, names, "detector_position", 3)) is None:
@@ -138,6 +138,8 @@ def _energy(file: ArrayFile, pulses: tuple[int, ...], notes: list[str]) -> np.nd
     if (energy := pulse_table(values.T, frames, colours)) is None:
         notes.append(f"pulse_energy is {values.shape}, which fits neither the wavelengths nor the frames: it is unused")
         return None
+    if values.ndim == 1 and frames == colours == values.size:
+        notes.append("pulse_energy fits both the wavelengths and the frames, and is taken as the wavelengths'")
     return energy.reshape(pulses)
 
 

@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from sigvox.core.arrayfile import natural
 from sigvox.core.errors import SigvoxError
+from sigvox.core.files import natural
 from sigvox.core.frames import Frames
 from sigvox.pat.data import MAX_SAMPLES
 from sigvox.pat.formats.geometry import in_image_axes
@@ -69,7 +69,9 @@ def read(path: Path) -> Stated:
     if shape[1] < 1 or not wavelengths_nm:
         raise SigvoxError("the header lists no samples or no wavelengths: export the scan again")
 
-    listed = [_pulse(each, place) for place, each in enumerate(_part(root, "ScanFrames"))]
+    fired = _part(root, "ScanFrames")
+    energy = "POWER" if any(_number(each, "POWER") for each in fired) else "OverallCorrectionFactor"
+    listed = [_pulse(each, place, energy) for place, each in enumerate(fired)]
     stored = binary.stat().st_size // (math.prod(shape) * _COUNTS.itemsize)
     frames = _frames([pulse for pulse in listed if 0 <= pulse.place < stored], wavelengths_nm)
     if not frames:
@@ -158,12 +160,12 @@ def _number(parent: Element, tag: str) -> float | None:
     return None if found is None or not found.text else _value(found)
 
 
-def _pulse(frame: Element, listed_at: int) -> _Pulse:
+def _pulse(frame: Element, listed_at: int, energy: str) -> _Pulse:
     place = _number(frame, "IDOffset")
     return _Pulse(
         listed_at if place is None else int(place),
         _number(frame, "WAVELENGTH"),
-        _number(frame, "POWER") or _number(frame, "OverallCorrectionFactor") or math.nan,
+        _number(frame, energy) or math.nan,
         _number(frame, "TEMPERATURE") or math.nan,
         (_number(frame, "RUN"), _number(frame, "REPETITION")),
     )

@@ -5,27 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame, sniff
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile, sniff
+from sigvox.core.descriptions import check_undescribed
+from sigvox.core.errors import SigvoxError, UnknownLayout, blame
 from sigvox.core.files import PathLike
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes
 from sigvox.pat.data import Recording
-from sigvox.pat.formats import description, extras, ipasc, ithera, npz, patato
+from sigvox.pat.formats import description, draft, extras, ipasc, ithera, npz, patato
 from sigvox.pat.formats.reading import Stated, recording_from
 from sigvox.pat.medium import Speed
 
 _READERS = (npz, ipasc, patato)
 
 
-class UnknownLayout(SigvoxError):
-    """The file holds arrays, but no reader knows what they mean. It needs a description."""
-
-
 def load(
     path: PathLike,
     *,
     sound_speed_m_s: Speed = None,
+    sampling_hz: float | None = None,
     first_sample_s: float | None = None,
     polarity: int | None = None,
     propagation: str | None = None,
@@ -39,7 +37,9 @@ def load(
     path = Path(path)
     # Absurd values in a damaged file overflow on their way to the checks that reject them.
     with blame(path), np.errstate(all="ignore"):
-        recording = recording_from(_read(path), path, sound_speed_m_s, first_sample_s, polarity, propagation)
+        stated = _read(path)
+        stated = stated if sampling_hz is None else replace(stated, sampling_hz=sampling_hz)
+        recording = recording_from(stated, path, sound_speed_m_s, first_sample_s, polarity, propagation)
         if lazy:
             return recording
         check_bytes(recording.traces.nbytes, "the traces", "pass lazy=True to read a frame at a time")
@@ -65,10 +65,10 @@ def recognises(path: PathLike) -> bool:
         with blame(path):
             if ithera.recognises(path):
                 return True
-            if (kind := sniff(path)) not in ("hdf5", "npz"):
-                return kind is None and description.is_marked(path)
+            if sniff(path) is None:
+                return description.is_marked(path)
             with ArrayFile(path).held() as file:
-                return any(reader.recognises(file) for reader in _READERS)
+                return draft.is_kwave(file) or any(reader.recognises(file) for reader in _READERS)
     except SigvoxError:
         return False
 
@@ -87,7 +87,8 @@ def _read(path: Path) -> Stated:
         for reader in _READERS:
             if reader.recognises(file):
                 return reader.read(file)
+        check_undescribed(path)
         raise UnknownLayout(
             "holds arrays in no known layout: finish this description, save it beside the file as .toml, and open that"
-            f"\n\n{description.draft(file)}"
+            f"\n\n{draft.draft(file)}"
         )

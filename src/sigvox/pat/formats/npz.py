@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from sigvox.core.arrayfile import ArrayFile
-from sigvox.core.image import write_npz
+from sigvox.core.errors import check_version
+from sigvox.core.saving import write_arrays
 from sigvox.core.stacks import stacked
 from sigvox.pat.data import Recording
 from sigvox.pat.formats import extras
@@ -17,7 +18,7 @@ def recognises(file: ArrayFile) -> bool:
 
 
 def read(file: ArrayFile) -> Stated:
-    extras.check_version(file.number("format_version"))
+    check_version(file.number("format_version"), extras.VERSION)
     axes = ("frame", *(["wavelength"] if len(file.entry("traces").shape) == 4 else []), "sensor", "time")
     stated = Stated(
         samples=stacked([(file, "traces")], (), axes, axes),
@@ -39,4 +40,4 @@ def write(recording: Recording, path: Path, more: dict[str, Any]) -> None:
         "sound_speed_m_s": nominal(recording.sound_speed_m_s),
     }
     colours = {} if recording.wavelengths_m is None else {"wavelengths_m": recording.wavelengths_m}
-    write_npz(path, arrays | colours | more)
+    write_arrays(path, arrays | colours | more)

@@ -39,9 +39,13 @@ def read(file: ArrayFile) -> Stated:
         polarity=ithera.POLARITY,
         notes=("PATATO", *placed),
     )
-    for key in ("OverallCorrectionFactor", "POWER"):  # older files have only NaN in the first
-        if file.has(key) and np.isfinite(values := file.numbers(key)).any():
-            if (energy := pulse_table(values, *samples.shape[:2])) is None:
-                raise SigvoxError(f"{key} is {values.shape}, but the pulses of raw_data are {samples.shape[:2]}")
-            return replace(stated, energy=energy)
-    return stated
+    # Older files have NaN in the first.
+    known = {
+        key: np.isfinite(file.numbers(key)).mean() for key in ("OverallCorrectionFactor", "POWER") if file.has(key)
+    }
+    if not any(known.values()):
+        return stated
+    values = file.numbers(key := max(known, key=known.__getitem__))
+    if (energy := pulse_table(values, *samples.shape[:2])) is None:
+        raise SigvoxError(f"{key} is {values.shape}, but the pulses of raw_data are {samples.shape[:2]}")
+    return replace(stated, energy=energy)

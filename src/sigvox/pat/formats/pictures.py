@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from sigvox.core import pictures
-from sigvox.core.arrayfile import ArrayFile, blame, natural
-from sigvox.core.errors import SigvoxError
-from sigvox.core.files import PathLike
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, blame
+from sigvox.core.files import PathLike, natural
 from sigvox.core.limits import check_bytes
 
 _ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")

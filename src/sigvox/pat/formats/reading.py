@@ -8,8 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, UnknownSpeed, blame
 from sigvox.core.frames import Frames
 from sigvox.core.limits import check_bytes
 from sigvox.pat.data import Recording
@@ -17,10 +16,6 @@ from sigvox.pat.medium import Speed
 from sigvox.pat.offsets import has_offset, without_drift
 
 Offset = Literal["auto", "mean", "none"] | float
-
-
-class UnknownSpeed(SigvoxError):
-    """Neither the file nor the caller gives a sound speed."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,6 +40,7 @@ class Stated:
     impulse_response: np.ndarray | None = None
     propagation: str | None = None
     band_hz: tuple[float, float] | None = None
+    region_m: np.ndarray | None = None
     made_by: str | None = None
     polarity: float | None = None
     offset: Offset = "auto"
@@ -88,6 +84,7 @@ def recording_from(
         impulse_response=stated.impulse_response,
         propagation="3d" if propagation is None else propagation,
         band_hz=stated.band_hz,
+        region_m=stated.region_m,
         made_by=stated.made_by,
         files=tuple(dict.fromkeys(file.absolute() for file in (path, *stated.files) if not file.is_dir())),
     )
@@ -145,8 +142,9 @@ def _pressures(samples: Frames, offset: float | None, gains: np.ndarray, path: P
             values -= values.mean(axis=-1, keepdims=True) if offset is None else offset
             values *= gains[frame][..., None, None]
             pressures = values.astype(np.float32)
-            if not np.isfinite(pressures).all():
-                raise SigvoxError(f"frame {frame} holds values that are not finite, or too large for float32")
+            if not (finite := np.isfinite(pressures)).all():
+                place = f"frame {frame}, sensor {np.argwhere(~finite)[0, -2]},"
+                raise SigvoxError(f"{place} holds values that are not finite, or too large for float32")
             return pressures
 
     return Frames(read, samples.shape, np.dtype(np.float32))

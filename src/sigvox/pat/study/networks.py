@@ -123,8 +123,8 @@ class _Lesson:
         measured = torch.tensor(clean + exact(sensors, design.side).noise(levels * rms, rng)).float()
         return nn.functional.mse_loss(self.network(measured, sensors), torch.tensor(self.images[chosen]))
 
-    def held_out_loss(self) -> float:
-        return math.nan  # the study holds nothing out: its test images come later
+    def held_out_loss(self) -> None:
+        """The study holds nothing out: its test images come later."""
 
 
 def _untrained(design: Design, condition: str, seed: int) -> nn.Module:

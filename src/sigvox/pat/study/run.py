@@ -43,14 +43,10 @@ def run_study(
     bench, design = Bench(protocol.design, seed, Path(folder).absolute()), protocol.design
     header = {"format_version": FORMAT_VERSION, "seed": seed, "design": asdict(design)}
     studies.register(bench.folder, header | {"protocol": protocol.text})
-    jobs, cells = list(product(CONDITIONS, range(design.networks))), plan(design)
-    fan_out = executor.map if executor else map
     with using_threads(threads):
-        for _ in fan_out(bench.train, *zip(*jobs, strict=True)):
-            progress(_TRAINING_SHARE / len(jobs))
-        for _ in fan_out(bench.score, cells, cells.values()):
-            progress((1 - _TRAINING_SHARE) / len(cells))
-
+        jobs = list(product(CONDITIONS, range(design.networks)))
+        studies.each(bench.train, jobs, executor, progress, _TRAINING_SHARE)
+        studies.each(bench.score, list(plan(design).items()), executor, progress, 1 - _TRAINING_SHARE)
     classes = [
         {
             "sensors": sensors,

@@ -136,10 +136,8 @@ def recorded(rng: Generator, geometry: Geometry, images: np.ndarray, measured: b
     if measured:
         traces *= rng.normal(1, rng.uniform(0, 0.2), (sensors, 1))
         # Sources off the plane reach each sensor a little late, by an amount that no place in the plane explains.
-        others, samples_a_px = (
-            np.roll(traces / np.maximum(rms, 1e-30), 1, 0),
-            pitch / medium.nominal(geometry.speed) / geometry.step_s,
-        )
+        others = np.roll(traces / np.maximum(rms, 1e-30), 1, 0)
+        samples_a_px = pitch / medium.nominal(geometry.speed) / geometry.step_s
         wander = np.cumsum(rng.normal(0, between(rng, 0.5, 6) * samples_a_px, sensors))
         index = np.arange(traces.shape[-1]) - (wander - wander.mean()).astype(int)[:, None]
         traces += levels(0.08, 0.7) * np.take_along_axis(others, index[None] % traces.shape[-1], -1)

@@ -16,11 +16,9 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int], rounds: int = 1) -> None:
         super().__init__()
-        self.head, self.neck, self.tail = (
-            _conv(inputs, widths[0]),
-            _conv(widths[0], widths[0]),
-            _conv(widths[0], outputs),
-        )
+        self.head = _conv(inputs, widths[0])
+        self.neck = _conv(widths[0], widths[0])
+        self.tail = _conv(widths[0], outputs)
         steps = list(pairwise(widths))
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in steps)
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False) for fine, coarse in steps)

@@ -14,7 +14,7 @@ from numpy.random import Generator, default_rng
 from sigvox.core import presets
 from sigvox.core.arrays import to_numpy
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError, require
+from sigvox.core.errors import SigvoxError, check_choice, require
 from sigvox.core.files import PathLike
 from sigvox.core.grid import Grid
 from sigvox.core.limits import check_range
@@ -67,8 +67,7 @@ def train(
 
     After a kill, the same call carries on from the checkpoint in `folder`.
     """
-    if network not in ARCHITECTURES:
-        raise SigvoxError(f"there is no network '{network}': choose from {', '.join(ARCHITECTURES)}")
+    check_choice("network", network, ARCHITECTURES)
     if recording is None and (network == "unet" or images is not None or grid is not None):
         raise SigvoxError("the U-Net, a grid and your own images each need a scan, whose geometry they are trained for")
     steps, place = int(check_range("steps", steps, 1, 1e8)), find_device(device, "training")

@@ -15,7 +15,7 @@ from sigvox.core.limits import check_range
 from sigvox.robot import task
 
 AGAIN = "The probe may still be pressing: jog it clear, and arm it again"
-_JUMP_M, _TURN_RAD = 0.025, 0.5
+_JUMP_M, _TURN_RAD, _TILT_DEGREES = 0.025, 0.5, 5
 
 
 class Stopped(SigvoxError):
@@ -24,7 +24,7 @@ class Stopped(SigvoxError):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """In the table's axes. stamp_s: the arm's own clock. halted: it has stopped itself."""
+    """In the table's axes. stamp_s: the arm's own clock. halted: it has stopped itself. tilt_rad: since arming."""
 
     stamp_s: float
     tip_m: np.ndarray
@@ -32,6 +32,7 @@ class Reading:
     velocity_m_s: np.ndarray
     force_n: np.ndarray
     halted: bool = False
+    tilt_rad: float = 0.0
 
 
 class Arm(Protocol):
@@ -99,10 +100,13 @@ class Guard:
             self._stamp, self._changed = reading.stamp_s, now
         for name, last in {"arm": self._changed, **arrivals}.items():
             self.require(now - last <= limits.stale_s, f"the {name}'s data is over {limits.stale_s * 1e3:.0f} ms old")
-        self.require(not reading.halted, "the arm made a protective or emergency stop")
+        self.require(not reading.halted, "the arm made a protective, safeguard or emergency stop")
         self.require(math.hypot(*reading.force_n) <= limits.force_n, f"the force is over {limits.force_n:g} N")
         self.require(
             math.hypot(*reading.velocity_m_s) <= limits.speed_m_s, f"the speed is over {limits.speed_m_s * 1e3:g} mm/s"
+        )
+        self.require(
+            math.degrees(reading.tilt_rad) <= _TILT_DEGREES, f"the probe tilts by over {_TILT_DEGREES} degrees"
         )
         self.require(self._inside(reading.tip_m), "the probe has left the workspace")
         return reading

@@ -71,7 +71,9 @@ class ImageLink:
     def _picture(self, role: str) -> Image.Image:
         values = self._latest[role].image
         if values.dtype.char != "B" or len(values) != 1 or min(values.shape[1:3]) < 16:
-            raise SigvoxError(f"the {role} sends {values.dtype} of shape {values.shape}: it must send 8-bit 2-D images")
+            raise SigvoxError(
+                f"the {role} sends {values.dtype} of shape {values.shape}: it must send bytes, as (1, rows, columns)"
+            )
         return Image.fromarray(values[0])
 
     def camera(self, side: int) -> np.ndarray:

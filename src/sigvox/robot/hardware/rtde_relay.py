@@ -39,7 +39,7 @@ def main(address: str, hertz: str) -> None:
         elif name == "read":
             if not (arm := links["receive"]).isConnected():
                 raise RuntimeError("the connection is lost, so no stop can reach it")
-            halted = arm.isProtectiveStopped() or arm.isEmergencyStopped()
+            halted = arm.getSafetyMode() not in (1, 2)  # normal and reduced; the rest are stops and faults
             return arm.getTimestamp(), arm.getActualTCPPose(), arm.getActualTCPSpeed(), arm.getActualTCPForce(), halted
         elif name == "wait":
             waiting.set()

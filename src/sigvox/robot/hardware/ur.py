@@ -87,10 +87,12 @@ class UrArm:
 
     def read(self) -> Reading:
         stamp, pose, speed, force, halted = self._call("read", seconds=_CONNECT_S if self._waiting else None)
-        sound = np.isfinite(pose).all()
-        turn = (Rotation.from_rotvec(pose[3:]) * self._upright.inv()).as_rotvec()[2] if sound else math.nan
+        turn = tilt = math.nan
+        if np.isfinite(pose).all():
+            turned = Rotation.from_rotvec(pose[3:]) * self._upright.inv()
+            turn, tilt = turned.as_rotvec()[2], math.acos(np.clip(turned.as_matrix()[2, 2], -1, 1))
         tip, velocity, pushed = np.array([pose[:3] - self._origin, speed[:3], force[:3]]) @ self._axes
-        return Reading(stamp, tip + HOME_M, turn, velocity, pushed, halted)
+        return Reading(stamp, tip + HOME_M, turn, velocity, pushed, halted, tilt)
 
     def servo(self, tip_m: np.ndarray, heading_rad: float) -> None:
         turned = Rotation.from_rotvec([0, 0, heading_rad]) * self._upright

@@ -18,7 +18,5 @@ def write_report(path: Path, policy: Policy, state_losses: Sequence[float]) -> N
         axes.semilogy(state_losses, linewidth=0.6)
         axes.set(xlabel="step", ylabel="loss, on new frames")
         sections.append(page.Section("State model", figure=figure))
-    facts = [
-        {"Item": key.replace("_", " "), "Value": value} for key, value in (card["setup"] | card["training"]).items()
-    ]
+    facts = page.listing(card["setup"] | card["training"])
     page.write(path, "Robot training", [*sections, page.Section("Settings", table=facts)])

@@ -19,7 +19,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from sigvox.core.arrayfile import blame
+from sigvox.core.errors import blame
 from sigvox.core.files import atomic
 from sigvox.core.progress import Advance, quiet
 from sigvox.robot.senses import Senses

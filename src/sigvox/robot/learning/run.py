@@ -13,14 +13,14 @@ import numpy as np
 
 from sigvox.core import presets, studies
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_range
 from sigvox.core.progress import Advance, quiet
 from sigvox.robot.policy import Policy
 from sigvox.robot.senses import SENSES, Senses
 from sigvox.robot.simulation.environment import ScanEnv
-from sigvox.robot.task import CONDITIONS, ORGANS, Setup, check_choice
+from sigvox.robot.task import CONDITIONS, ORGANS, Setup
 
 if TYPE_CHECKING:
     import gymnasium

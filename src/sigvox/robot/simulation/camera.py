@@ -137,12 +137,10 @@ def _cast(
         radius = sizes[geom, 0]
         size = _row(sizes[geom]) if sizes[geom, 2] else (radius, radius, radius + sizes[geom, 1])
         origin = _local(frame, _along(eye, _row(places[geom]), -1.0))
-        across, lower, ahead, light = (
-            _local(frame, right),
-            _local(frame, down),
-            _local(frame, forward),
-            _local(frame, sun),
-        )
+        across = _local(frame, right)
+        lower = _local(frame, down)
+        ahead = _local(frame, forward)
+        light = _local(frame, sun)
         left, top, end, bottom = float(side), float(side), 0.0, 0.0
         for corner in range(8):
             signs = (1.0 - 2 * (corner & 1), 1.0 - (corner & 2), 1.0 - (corner & 4) / 2)

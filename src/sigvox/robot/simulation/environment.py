@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.robot import rewards, spaces, task
 from sigvox.robot.simulation.camera import photograph
 from sigvox.robot.simulation.scene import TARGET_DEPTH_M, TOP_M, Scene, standard_template, turned
@@ -41,17 +41,15 @@ class ScanEnv(gymnasium.Env[Observation, np.ndarray]):
     ) -> None:
         self.conditions = (condition,) if isinstance(condition, str) else tuple(condition)
         for name in self.conditions or ("",):
-            task.check_choice("condition", name, task.CONDITIONS)
-        task.check_choice("organ", organ or "spine", task.ORGANS)
+            check_choice("condition", name, task.CONDITIONS)
+        check_choice("organ", organ or "spine", task.ORGANS)
         self.setup, self.organ, self.render_mode = setup or Setup(), organ, render_mode
         self.observation_space, self.action_space = spaces.observations(self.setup), spaces.actions()
         if template is not None and not self.observation_space["template"].contains(template):
             raise SigvoxError("the template must be (32, 32) uint8, as `robot.load_template` gives")
-        self.world, self._template, self._length = (
-            World(self.setup.controller == "impedance"),
-            template,
-            round(seconds * task.POLICY_HZ),
-        )
+        self.world = World(self.setup.controller == "impedance")
+        self._template = template
+        self._length = round(seconds * task.POLICY_HZ)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

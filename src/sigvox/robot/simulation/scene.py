@@ -8,8 +8,9 @@ from functools import cache
 
 import numpy as np
 
+from sigvox.core.errors import check_choice
 from sigvox.core.jit import kernel
-from sigvox.robot.task import HOME_M, IMAGE_SIDE, IMAGE_WIDTH_M, ORGANS, check_choice
+from sigvox.robot.task import HOME_M, IMAGE_SIDE, IMAGE_WIDTH_M, ORGANS
 from sigvox.seg.simulation import Organ
 
 TOP_M, TARGET_DEPTH_M = 0.11, 0.06
@@ -115,11 +116,9 @@ class Scene:
     @classmethod
     def draw(cls, rng: np.random.Generator, condition: str, organ: str | None = None) -> Scene:
         """With no organ named, a spine or a bladder."""
-        shape, name, even = (
-            SHAPES[rng.integers(len(SHAPES))],
-            organ or ("spine", "bladder")[rng.integers(2)],
-            rng.uniform(-1, 1, 20),
-        )
+        shape = SHAPES[rng.integers(len(SHAPES))]
+        name = organ or ("spine", "bladder")[rng.integers(2)]
+        even = rng.uniform(-1, 1, 20)
         astray = turned(np.array([0.03 * math.sqrt(abs(even[0])), 0]), math.pi * even[1]) * (condition == "hidden")
         pitch, yaw, roll = np.radians(5) * even[2:5] + (_TILT_RAD, 0, 0)
         forward = np.array([math.sin(yaw), math.cos(yaw) * math.sin(pitch), -math.cos(yaw) * math.cos(pitch)])

@@ -53,10 +53,8 @@ class World:
         self.model, self.data = model, data
         mujoco.mj_resetData(model, data)
         phantom, probe = model.body("phantom"), model.body("tip")
-        phantom.pos[:2], phantom.quat = (
-            scene.position_m,
-            (math.cos(scene.yaw_rad / 2), 0, 0, math.sin(scene.yaw_rad / 2)),
-        )
+        phantom.pos[:2] = scene.position_m
+        phantom.quat = (math.cos(scene.yaw_rad / 2), 0, 0, math.sin(scene.yaw_rad / 2))
         # MuJoCo's stiffness is an acceleration for each metre, so it is scaled by the two bodies' inverse mass.
         mobility = probe.invweight0[0] + phantom.invweight0[0]
         model.pair_solref[0] = -scene.stiffness_n_m * mobility, -_VISCOSITY * mobility

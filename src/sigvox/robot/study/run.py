@@ -6,6 +6,7 @@ import hashlib
 import json
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -55,10 +56,8 @@ class Bench:
             if name == "new-spine":
                 plan, start = Plan("camera", 0, design.state_steps, name, design.seed), shipped
             else:
-                plan, start = (
-                    Plan(name if name in SENSES else "all", design.steps, 0, seed=design.seed),
-                    shipped.states_only(),
-                )
+                plan = Plan(name if name in SENSES else "all", design.steps, 0, seed=design.seed)
+                start = shipped.states_only()
             train(folder, plan, Setup(name) if name in CONTROLLERS else Setup(), start=start, threads=self.threads)
         return Policy.load(folder).card["curve"]
 
@@ -81,24 +80,20 @@ def run_study(
     progress: Advance = quiet,
 ) -> dict[str, Any]:
     """Write `report.html` and `results.json`, whose content is returned. After a kill, the same call carries on."""
-    design, fan_out = design or Design(), executor.map if executor else map
-    bench, header = (
-        Bench(design, Path(folder).absolute(), threads),
-        {"format_version": FORMAT_VERSION, "design": asdict(design)},
-    )
+    design = design or Design()
+    bench = Bench(design, Path(folder).absolute(), threads)
+    header = {"format_version": FORMAT_VERSION, "design": asdict(design)}
     shipped = hashlib.sha256(str([Policy.load(name).card["weights_sha256"] for name in SHIPPED]).encode()).hexdigest()
     studies.register(bench.folder, header | {"policies": shipped})
-    learners, curves, scores = (*SENSES[1:], *CONTROLLERS), {}, {}
-    jobs = [(policy, condition, None) for policy in (*SHIPPED, BASELINE) for condition in CONDITIONS]
+    learners = (*SENSES[1:], *CONTROLLERS)
+    jobs: list[tuple[str, str, str | None]] = [
+        (policy, condition, None) for policy in (*SHIPPED, BASELINE) for condition in CONDITIONS
+    ]
     jobs += [(f"own {name}", "static", None) for name in learners]
     spines = [(policy, "static", "new-spine") for policy in ("camera", "own new-spine")]
-    for name, curve in zip((*learners, "new-spine"), fan_out(bench.learn, (*learners, "new-spine")), strict=True):
-        curves[name] = curve
-        progress(0.8 / (len(learners) + 1))
-    for job, score in zip([*jobs, *spines], fan_out(bench.score, *zip(*jobs, *spines, strict=True)), strict=True):
-        scores[job] = score
-        progress(0.2 / (len(jobs) + len(spines)))
-
+    jobs, names = [*jobs, *spines], (*learners, "new-spine")
+    curves = dict(zip(names, studies.each(bench.learn, list(product(names)), executor, progress, 0.8), strict=True))
+    scores = dict(zip(jobs, studies.each(bench.score, jobs, executor, progress, 0.2), strict=True))
     results = header | {
         "learners": {name: scores[f"own {name}", "static", None] | {"curve": curves[name]} for name in learners},
         "conditions": {name: {one: scores[one, name, None] for one in (*SHIPPED, BASELINE)} for name in CONDITIONS},

@@ -1,8 +1,10 @@
 """Ultrasound DICOM. Only the pixels and their calibration are taken from it."""
 
 import hashlib
+import math
 import secrets
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from sigvox.core.errors import SigvoxError, require
 from sigvox.core.frames import Frames, spool
 from sigvox.seg.data import Clip, PixelSize, check_size
 
-_TWO_D, _CENTIMETRES = 1, 3
+_TWO_D, _CENTIMETRES, _BARS = 1, 3, (0x0D, 0x0E)
 _SALT = secrets.token_bytes(16)
 """New in each process, so that a patient's key can never be traced back to their number."""
 
@@ -39,18 +41,26 @@ def read(path: Path) -> tuple[Clip, np.ndarray | None]:
 
 
 def _frames(pydicom: Any, file: Any) -> Frames:
-    def grey(values: np.ndarray) -> np.ndarray:
-        top, kind = 2**file.BitsStored - 1, file.PhotometricInterpretation
-        if kind == "PALETTE COLOR":
-            values = pydicom.pixels.apply_color_lut(values, file)[..., :3]
-            top = 255 if values.dtype == np.uint8 else 65535
-        levels = (
-            values @ np.array([0.299, 0.587, 0.114], np.float32) if values.ndim == 3 else values
-        )  # YBR comes as RGB
-        levels = np.clip(levels * (255 / top), 0, 255).round().astype(np.uint8)
-        return (255 - levels if kind == "MONOCHROME1" else levels)[None]
+    syntax, kind = file.file_meta.TransferSyntaxUID, file.PhotometricInterpretation
+    if syntax.is_compressed and not pydicom.pixels.get_decoder(syntax).is_available:
+        raise SigvoxError(f"is compressed as {syntax.name}, which needs a decoder: run pip install python-gdcm")
 
-    return spool(map(grey, pydicom.pixels.iter_pixels(file)))
+    def levels() -> Iterator[np.ndarray]:
+        for values in pydicom.pixels.iter_pixels(file):  # YBR comes as RGB
+            yield pydicom.pixels.apply_color_lut(values, file)[..., :3] if kind == "PALETTE COLOR" else values
+
+    # Words often hold fewer bits than they say.
+    deep = file.BitsStored > 8 or kind == "PALETTE COLOR"
+    top = (
+        2 ** max(max(int(values.max()) for values in levels()).bit_length(), 8) - 1 if deep else 2**file.BitsStored - 1
+    )
+
+    def grey(values: np.ndarray) -> np.ndarray:
+        values = values @ np.array([0.299, 0.587, 0.114], np.float32) if values.ndim == 3 else values
+        values = np.clip(values * (255 / top), 0, 255).round().astype(np.uint8)
+        return (255 - values if kind == "MONOCHROME1" else values)[None]
+
+    return spool(map(grey, levels()))
 
 
 def _regions(file: Any) -> list[Any]:
@@ -58,6 +68,7 @@ def _regions(file: Any) -> list[Any]:
         region
         for region in file.get("SequenceOfUltrasoundRegions") or ()
         if region.get("RegionSpatialFormat") == _TWO_D
+        and region.get("RegionDataType") not in _BARS
         and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
     ]
 
@@ -71,10 +82,14 @@ def _panes(file: Any) -> tuple[tuple[slice, slice], ...]:
         )
         for r in _regions(file)
     ]
-    apart = len(boxes) == 2 and any(
-        min(a.stop, b.stop) - max(a.start, b.start) <= 2 for a, b in zip(*boxes, strict=True)
-    )
-    return tuple(boxes) if apart else ()
+    views: list[tuple[slice, slice]] = []
+    for box in sorted(boxes, key=lambda box: -math.prod(side.stop - side.start for side in box)):
+        if all(
+            any(min(a.stop, b.stop) - max(a.start, b.start) <= 2 for a, b in zip(box, view, strict=True))
+            for view in views
+        ):
+            views.append(box)
+    return tuple(sorted(views, key=boxes.index)) if len(views) == 2 else ()
 
 
 def _calibration(file: Any) -> tuple[PixelSize | None, np.ndarray | None, str]:

@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from sigvox.core import pictures
-from sigvox.core.arrayfile import blame, natural
-from sigvox.core.errors import SigvoxError, require
-from sigvox.core.files import PathLike
+from sigvox.core.errors import SigvoxError, blame, require
+from sigvox.core.files import PathLike, natural
 from sigvox.core.frames import Frames, framewise, spool
 from sigvox.seg.data import Clip, check_size
 from sigvox.seg.formats import dicom

@@ -12,8 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from sigvox.core import pictures
-from sigvox.core.arrayfile import blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 from sigvox.seg.data import Clip, check_size

@@ -134,17 +134,10 @@ def run_study(
     }
     studies.register(folder, header | {"data": hashlib.sha256(str(digests).encode()).hexdigest()})
 
-    bench, fan_out = (
-        Bench(design, folder, pool, test, others, breast, device, threads),
-        executor.map if executor else map,
-    )
-    jobs, cells = list(product(design.encoders, STARTS, range(design.folds))), {}
-    share = 1 / (len(jobs) + len(design.encoders) + bool(breast))
-    for _ in fan_out(bench.pretrain, design.encoders):
-        progress(share)
-    for job, cell in zip(jobs, fan_out(bench.cell, *zip(*jobs, strict=True)), strict=True):
-        cells[job] = cell
-        progress(share)
+    bench = Bench(design, folder, pool, test, others, breast, device, threads)
+    jobs = list(product(design.encoders, STARTS, range(design.folds)))
+    studies.each(bench.pretrain, list(product(design.encoders)), executor, progress, 0.15)
+    cells = dict(zip(jobs, studies.each(bench.cell, jobs, executor, progress, 0.8 if breast else 0.85), strict=True))
     results = header | findings.of(cells, [example.group for example in test]) | {"pretraining_images": len(others)}
     results["breast"] = bench.attend() if breast else None
     studies.write_json(folder / "results.json", results)

@@ -15,13 +15,11 @@ from sigvox.core.files import PathLike
 from sigvox.core.limits import check_bytes
 from sigvox.core.progress import Advance, quiet
 from sigvox.seg import splits
-from sigvox.seg.data import PixelSize, checked_pixel
+from sigvox.seg.data import PixelSize, checked_pixel, reduced
 from sigvox.seg.formats.loading import DRAFTS, frame_names, kind_of, load, scans_in
 from sigvox.seg.formats.masks import Masks
 from sigvox.seg.graph import BLACK
 from sigvox.seg.labels import Label, Labels
-
-_LONGEST = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,16 +110,9 @@ def _labelled(
 
 
 def _reduced(example: Example) -> Example:
-    shape = np.array(example.mask.shape)
-    if shape.max() <= _LONGEST:
-        return example
-    small = np.maximum(shape * _LONGEST // shape.max(), 16)
-    picture, mask = (
-        np.asarray(Image.fromarray(values).resize((small[1], small[0]), Image.Resampling.BILINEAR))
-        for values in (example.picture, example.mask * np.uint8(255))
-    )
-    pixel_m = example.pixel_m and checked_pixel(example.pixel_m * shape / small)
-    return replace(example, picture=picture, mask=mask > 127, pixel_m=pixel_m)
+    picture, mask = reduced(example.picture), reduced(example.mask * np.uint8(255)) > 127
+    pixel_m = example.pixel_m and checked_pixel(np.divide(example.mask.shape, mask.shape) * example.pixel_m)
+    return replace(example, picture=picture, mask=mask, pixel_m=pixel_m)
 
 
 def divide(

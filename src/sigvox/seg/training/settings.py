@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.limits import check_range
 
 ENCODERS = {
@@ -30,8 +30,7 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.architecture not in ARCHITECTURES:
-            raise SigvoxError(f"there is no network '{self.architecture}': use one of {', '.join(ARCHITECTURES)}")
+        check_choice("network", self.architecture, ARCHITECTURES)
         if check_range("the network's side, in pixels,", self.side, 64, 1024) % 32:
             raise SigvoxError(f"the network's side is {self.side} pixels: give a multiple of 32")
         check_range("the number of steps", self.steps, 1, 10**7)

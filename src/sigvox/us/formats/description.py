@@ -24,11 +24,7 @@ _FACE = ("element_width_m", "lens_thickness_m", "lens_sound_speed_m_s")
 _BEAM = ("origins_m", "aperture_m", "time_zero")
 _FORMS: dict[str, dict[str, tuple[str, ...]]] = {
     "samples": {"entry": ("file", "axes"), "real": ("imag", "file", "axes")},
-    "probe": {
-        "pitch_m": ("elements", "radius_m", "rows", *_FACE),
-        "positions_m": _FACE,
-        "x_m": ("y_m", "z_m", *_FACE),
-    },
+    "probe": {"pitch_m": ("elements", "radius_m", "rows", *_FACE), "positions_m": _FACE, "x_m": ("y_m", "z_m", *_FACE)},
     "transmits": {
         "angles_rad": ("elevations_rad", "focus_m", *_BEAM),
         "sources_m": _BEAM,

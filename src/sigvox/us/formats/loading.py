@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame, sniff
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile, sniff
+from sigvox.core.descriptions import check_undescribed
+from sigvox.core.errors import SigvoxError, UnknownLayout, blame
 from sigvox.core.files import PathLike
 from sigvox.us.data import ChannelData
 from sigvox.us.formats import description, must, picmus, uff, verasonics, zea
@@ -15,10 +16,6 @@ from sigvox.us.formats.reading import Reading
 
 _READERS = (zea, picmus, verasonics, must, uff)
 _EAGER_BYTES = 128 * 2**20
-
-
-class UnknownLayout(SigvoxError):
-    """The file holds arrays, but no reader knows what they mean. It needs a description."""
 
 
 def load(
@@ -45,19 +42,20 @@ def load(
         return replace(data, samples=np.asarray(data.samples))
 
 
+def is_known(path: Path) -> bool:
+    """Whether a file is a description, or has a known layout. If it is damaged, `load` will say how."""
+    if not path.is_file():
+        return False
+    with blame(path, "cannot be read"):
+        if sniff(path) is None:
+            return path.suffix.lower() in (".toml", ".uff", ".hdf5", ".h5", ".mat")
+        with ArrayFile(path).held() as file:
+            return any(reader.recognises(file) for reader in _READERS)
+
+
 def scans_in(folder: PathLike) -> list[Path]:
     """The descriptions in a folder, and its files in a known layout. Others may be parts of a described scan."""
-
-    def is_scan(path: Path) -> bool:
-        if not path.is_file() or path.name.startswith("."):
-            return False
-        with blame(path, "cannot be read"):
-            if sniff(path) is None:
-                return path.suffix.lower() in (".toml", ".uff", ".hdf5", ".h5", ".mat")  # `load` names any damage
-            with ArrayFile(path).held() as file:
-                return any(reader.recognises(file) for reader in _READERS)
-
-    if not (found := list(filter(is_scan, sorted(Path(folder).iterdir())))):
+    if not (found := list(filter(is_known, sorted(Path(folder).glob("[!.]*"))))):
         raise SigvoxError(f"{folder}: holds no scan in a known format, and no TOML description")
     return found
 
@@ -68,12 +66,13 @@ def _read(path: Path, reading: Reading) -> ChannelData:
             return description.read(path, reading)
         raise SigvoxError(
             "is not a scan that sigvox can read: it opens HDF5 (zea, UFF, PICMUS), MATLAB (MUST, Verasonics),"
-            " .npy and .npz files, and TOML descriptions of them"
+            " .npy and .npz files, and TOML descriptions of them. Save raw bytes or text with numpy.save first"
         )
     with ArrayFile(path).held() as file:
         for reader in _READERS:
             if reader.recognises(file):
                 return reader.read(file, reading)
+    check_undescribed(path)
     raise UnknownLayout(
         f"holds arrays in no known layout: run `sigvox info {shlex.quote(str(path))}` to draft a description"
     )

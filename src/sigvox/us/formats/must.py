@@ -11,7 +11,6 @@ from sigvox.us.data import ChannelData
 from sigvox.us.formats.reading import Reading
 from sigvox.us.formats.stacks import tiled
 from sigvox.us.probe import Probe
-from sigvox.us.transmits import Transmits
 
 _SIGNALS = ("rf", "iq", "sig")
 _DELAYS = ("txdel", "txdelay", "txdelays", "delays")
@@ -49,6 +48,8 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     if not named and "txdelay" not in fields:
         raise SigvoxError("has no transmit delays: save them as param.TXdelay, or write a description")
     keys = file.records(named[0]) if named else [fields["txdelay"]]
+    if len(probe) not in (sizes := file.entry(keys[0]).shape) and shape[0] in sizes:
+        raise SigvoxError(f"{signals[0]} is {shape}, but MUST has time first and the {shape[0]} elements second")
     delays = np.concatenate([table(file.numbers(key), len(probe), repr(key)) for key in keys])
     # MUST gives no meaning to a third axis or a cell: they are transmits if each has its delays.
     extra = ("transmit", "frame") if len(delays) > 1 or len(shape) > 3 else ("frame", "transmit")
@@ -66,7 +67,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     firing = (
         table(file.numbers(fields["txapodization"]), len(probe), "TXapodization") if "txapodization" in fields else None
     )
-    transmits, starts = Transmits.from_delays(probe, delays, speed, firing)
+    transmits, starts = reading.waves(probe, delays, speed, firing)
     start = value("t0") or 0.0
     if "t0" not in fields:
         reading.note("param.t0 is absent, which in MUST means that sampling starts at time zero")
@@ -77,7 +78,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
         transmits,
         sound_speed_m_s=speed,
         sampling_hz=value("fs"),
-        center_hz=value("fc"),
+        center_hz=value("fc") or value("f0"),
         first_sample_s=start - starts,
         carrier_start_s=start,
         prf_hz=value("prf") or (1 / period if (period := value("prp")) else None),
@@ -88,6 +89,8 @@ def _probe(file: ArrayFile, fields: dict[str, str], count: int, reading: Reading
     width, pitch, kerf, radius = (
         file.number(fields[name]) if name in fields else None for name in ("width", "pitch", "kerf", "radius")
     )
+    if width is None and pitch and kerf is not None:
+        width = pitch - kerf
     if "elements" in fields:
         rows = table(file.numbers(fields["elements"]), count, "param.elements")
         if len(rows) > 3:

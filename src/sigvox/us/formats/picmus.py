@@ -1,12 +1,10 @@
 """PICMUS (Liebgott et al. 2016): plane waves, timed from their crossing of the origin."""
 
-import numpy as np
-
 from sigvox.core.arrayfile import ArrayFile
 from sigvox.core.errors import SigvoxError
 from sigvox.core.references import table
 from sigvox.us.data import ChannelData
-from sigvox.us.formats.reading import Reading
+from sigvox.us.formats.reading import Reading, spectral_centre
 from sigvox.us.formats.stacks import AXES, joined, stored
 from sigvox.us.probe import Probe
 from sigvox.us.transmits import Transmits
@@ -29,7 +27,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     if modulation:  # an RF file has an imaginary part too, all zeros
         samples = joined(samples, stored(file, f"{_ROOT}/data/imag", axes))
     elif reading.center_hz is None:
-        center = _spectral_centre(samples[0][samples.shape[1] // 2]) * sampling
+        center = spectral_centre(samples) * sampling
         reading.note(f"the file states no centre frequency: {center / 1e6:.2f} MHz is measured from the RF")
     start = file.number(f"{_ROOT}/initial_time")
     return reading.scan(
@@ -45,14 +43,3 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
         carrier_start_s=start,
         prf_hz=file.optional(f"{_ROOT}/PRF"),
     )
-
-
-def _spectral_centre(traces: np.ndarray) -> float:
-    """The centroid of the band within 10 dB of the spectrum's peak, in cycles a sample."""
-    traces = traces - traces.mean(axis=-1, keepdims=True, dtype=float)
-    # The taper keeps the transmit pulse, which rings in the first samples, from setting the answer.
-    power = (np.abs(np.fft.rfft(traces * np.hanning(traces.shape[-1]))) ** 2).sum(axis=0)
-    power = np.convolve(power, np.ones(1 + len(power) // 32), "same")
-    if not 0 < power.max() < np.inf:
-        raise SigvoxError("states no centre frequency, and has no echo to measure: give --center-frequency")
-    return float(np.average(np.fft.rfftfreq(traces.shape[-1]), weights=power * (power > power.max() / 10)))

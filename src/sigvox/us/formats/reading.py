@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, UnknownSpeed
 from sigvox.core.frames import Frames
 from sigvox.core.limits import SOUND_SPEEDS_M_S, check_range
 from sigvox.us.data import ChannelData
@@ -42,10 +42,11 @@ class Reading:
         """The user's value, else the file's. Writers leave zero or NaN where they have none."""
         given = getattr(self, name)
         if given is not None:
-            return given
+            return check_range(name, given, -math.inf, math.inf)
         if not stated or math.isnan(stated):
             noun, option, unit = _QUANTITIES[name]
-            raise SigvoxError(f"states no {noun}: give {option} in {unit}, or set {name}")
+            kind = UnknownSpeed if name == "sound_speed_m_s" else SigvoxError
+            raise kind(f"states no {noun}: give {option} in {unit}, or set {name}")
         return stated
 
     def firing_speed(self, stated: float | None) -> float:
@@ -54,6 +55,23 @@ class Reading:
         usable = stated is not None and low <= stated <= high
         speed = stated if usable else self.needed("sound_speed_m_s", stated)
         return check_range("sound_speed_m_s", speed, low, high, "m/s")
+
+    def waves(self, probe: Probe, delays_s: Any, speed_m_s: float, firing: Any) -> tuple[Transmits, np.ndarray]:
+        """As `Transmits.from_delays`."""
+        if firing is not None and 0 < (inverted := (np.nansum(firing, axis=-1) < 0).sum()) < len(firing):
+            self.note(f"{inverted} transmits are inverted, and cancel the others' fundamental: see --transmits")
+        return Transmits.from_delays(probe, delays_s, speed_m_s, firing)
+
+    def echo_hz(self, samples: Frames, sampling_hz: Any, sent_hz: Any, tuned_hz: Any) -> float | None:
+        """The RF's centre: the pulse's, or the receiver's if that is a harmonic and the echoes lie there."""
+        harmonic = sent_hz and tuned_hz and sampling_hz and 1.5 * sent_hz < tuned_hz < sampling_hz / 2
+        if not harmonic or samples.dtype.kind == "c" or self.center_hz:
+            return sent_hz
+        if (spectral_centre(samples) * sampling_hz) ** 2 < sent_hz * tuned_hz:
+            self.note(f"the echoes lie about the pulse's frequency, not the receiver's {tuned_hz / 1e6:.4g} MHz")
+            return sent_hz
+        self.note(f"the echoes are a harmonic of the {sent_hz / 1e6:.4g} MHz pulse")
+        return tuned_hz
 
     def scan(
         self,
@@ -107,3 +125,15 @@ class Reading:
             return data
         changed = f"the file's sound speed, {sound_speed_m_s:g} m/s, is overridden; firing delays are kept"
         return replace(data.with_sound_speed(self.sound_speed_m_s), notes=(*data.notes, changed))
+
+
+def spectral_centre(samples: Frames) -> float:
+    """The centroid of the band within 10 dB of the spectrum's peak, in cycles a sample."""
+    traces = samples[0][samples.shape[1] // 2]
+    traces = traces - traces.mean(axis=-1, keepdims=True, dtype=float)
+    # The taper keeps the transmit pulse, which rings in the first samples, from setting the answer.
+    power = (np.abs(np.fft.rfft(traces * np.hanning(traces.shape[-1]))) ** 2).sum(axis=0)
+    power = np.convolve(power, np.ones(1 + len(power) // 32), "same")
+    if not 0 < power.max() < np.inf:
+        raise SigvoxError("has no echo from which to measure the centre frequency: give --center-frequency")
+    return float(np.average(np.fft.rfftfreq(traces.shape[-1]), weights=power * (power > power.max() / 10)))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sigvox.core.arrayfile import ArrayFile, blame
-from sigvox.core.errors import SigvoxError
+from sigvox.core.arrayfile import ArrayFile
+from sigvox.core.errors import SigvoxError, blame
 from sigvox.core.frames import Frames
 from sigvox.core.limits import check_bytes
 from sigvox.core.stacks import stacked

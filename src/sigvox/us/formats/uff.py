@@ -8,7 +8,7 @@ import numpy as np
 
 from sigvox.beamforming.aperture import Medium
 from sigvox.core.arrayfile import ArrayFile
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_version
 from sigvox.core.references import table, whole_numbers
 from sigvox.us.data import ChannelData
 from sigvox.us.formats.reading import Reading
@@ -74,9 +74,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
         root = f"{root}/{members[0]}"
         reading.note(f"{root!r} is read, of {len(members)} sets of channel data")
     extras = file.attributes(root)
-    if extras.get("sigvox_version", 0) > EXTRAS_VERSION:
-        raise SigvoxError("was written by a newer sigvox: upgrade to read it")
-
+    check_version(extras.get("sigvox_version", 0), EXTRAS_VERSION)
     lens = Lens(*map(float, extras["sigvox_lens"])) if "sigvox_lens" in extras else None
     probe = _probe(file, f"{root}/probe", lens, exact="sigvox_version" in extras)
     sequence = f"{root}/sequence"

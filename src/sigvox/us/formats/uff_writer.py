@@ -29,6 +29,7 @@ def save(data: ChannelData, path: PathLike) -> None:
         # UFF's carrier runs from time zero and ours from the first sample; whole periods apart, they agree.
         start = round(start * data.demodulation_hz) / data.demodulation_hz
     with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs["version"] = np.array(["v1.2.0"], h5py.string_dtype("ascii"))  # USTB opens nothing without it
         root = _object(file, "channel_data", "channel_data")
         root.attrs.update(sigvox_version=EXTRAS_VERSION, sigvox_pulse_peak_s=data.pulse_peak_s)
         if lens:

@@ -13,7 +13,6 @@ from sigvox.core.references import whole_numbers
 from sigvox.us.data import ChannelData
 from sigvox.us.formats.reading import Reading
 from sigvox.us.probe import Probe
-from sigvox.us.transmits import Transmits
 
 _STRUCTS = ("RcvData", "Trans", "TX", "Receive", "Event", "Resource")
 _RF_MODES = ("NS200BW", "BS67BW", "custom")
@@ -21,15 +20,15 @@ _IQ_MODES = ("BS100BW", "BS50BW")
 _MAX_INDEX = 2**31 - 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Shot:
-    """An event that transmits and receives: the keys of its structs, and its rows in the buffer."""
+    """An event that transmits and receives: its structs' keys, its rows in the buffer, and the time to the next."""
 
     tx: str
     receive: str
     first_row: int
     rows: int
-    interval_s: float | None
+    interval_s: float
 
 
 def recognises(file: ArrayFile) -> bool:
@@ -60,25 +59,26 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
     def per_element(name: str) -> np.ndarray:
         return np.array([_spread(file, shot.tx, name, len(probe)) for shot in shots])
 
-    transmits, starts = Transmits.from_delays(probe, per_element("Delay") / frequency, speed, per_element("Apod"))
+    transmits, starts = reading.waves(probe, per_element("Delay") / frequency, speed, per_element("Apod"))
     lens_s = (file.optional("Trans/lensCorrection") or 0.0) * metres / speed
     if lens_s:
         reading.note(f"the lens's delay, {lens_s * 1e6:.3f} us each way, is in the first samples' times")
     pulses = [_member(file, "TW", file.number(f"{shot.tx}/waveform")) for shot in shots if "TW" in file]
     sampling, demodulation = _rates(file, shots[0].receive, frequency)
-    intervals = [shot.interval_s or np.nan for shot in shots]
+    samples = _samples(file, buffer, every, channels, demodulation and sampling / demodulation, reading)
+    tuned = (file.optional(f"{shots[0].receive}/demodFrequency") or 0) * 1e6
     return reading.scan(
         "Verasonics workspace",
-        _samples(file, buffer, every, channels, demodulation and sampling / demodulation, reading),
+        samples,
         probe,
         transmits,
         sound_speed_m_s=speed,
         sampling_hz=sampling,
-        center_hz=_center_hz(file, pulses) or frequency,
+        center_hz=reading.echo_hz(samples, sampling, _center_hz(file, pulses) or frequency, tuned),
         first_sample_s=2 * np.array(depths[:period]) / frequency - 2 * lens_s - starts,
         demodulation_hz=demodulation,
         pulse_peak_s=[_first(file, f"{pulse}/peak") / frequency for pulse in pulses] or 0.0,
-        prf_hz=float(1 / np.mean(intervals)),
+        prf_hz=float(1 / np.mean([shot.interval_s for shot in shots])),
         receiving=channels > 0,
     )
 
@@ -112,17 +112,19 @@ def _probe(file: ArrayFile, metres: float) -> Probe:
 def _shots(file: ArrayFile, reading: Reading) -> tuple[int, list[_Shot]]:
     """The first buffer that the events fill, and the acquisitions of its first frame, in event order."""
     shots: dict[int, _Shot] = {}
-    target, sampling, skipped = None, None, 0
+    target, sampling, skipped, last = None, None, 0, None
     for event in file.records("Event"):
         tx, rcv = (file.optional(f"{event}/{name}") for name in ("tx", "rcv"))
-        if not (tx and rcv):
-            continue
-        receive = _member(file, "Receive", rcv)
-        place = (file.number(f"{receive}/bufnum"), file.number(f"{receive}/framenum"))
-        target = target or place
-        if place[0] != target[0]:
-            skipped += 1
-        if place != target or file.optional(f"{receive}/mode"):  # mode 1 adds to rows already counted
+        fires = tx and file.numbers(f"{_member(file, 'TX', tx)}/Apod").any()
+        receive = _member(file, "Receive", rcv) if rcv else ""
+        place = (file.number(f"{receive}/bufnum"), file.number(f"{receive}/framenum")) if rcv else None
+        target = target or (place if fires else None)
+        if target and place and place[0] == target[0] and place != target:
+            last = None  # the next frame has begun
+        skipped += bool(place and not (fires and target and place[0] == target[0]))
+        if not (tx and fires and place) or place != target or file.optional(f"{receive}/mode"):  # 1 adds to its rows
+            if last and (tx or rcv):  # what is left out still takes its time
+                last.interval_s += _interval(file, event)
             continue
         if not file.has(f"{receive}/startSample"):
             raise SigvoxError("has no Receive.startSample: save the workspace after VSX has run")
@@ -132,20 +134,26 @@ def _shots(file: ArrayFile, reading: Reading) -> tuple[int, list[_Shot]]:
         sampling = sampling or recording
         if recording != sampling:
             skipped += 1
+            if last:
+                last.interval_s += _interval(file, event)
             continue
-        shots[start] = _Shot(_member(file, "TX", tx), receive, start - 1, end - start + 1, _interval(file, event))
+        shots[start] = last = _Shot(
+            _member(file, "TX", tx), receive, start - 1, end - start + 1, _interval(file, event)
+        )
     if target is None or not shots:
         raise SigvoxError("has no Event that both transmits and receives")
     if skipped:
-        reading.note(f"{skipped} acquisitions are left out: they fill another buffer or are sampled differently")
+        reading.note(
+            f"{skipped} acquisitions are left out: they are silent, fill another buffer, or are sampled differently"
+        )
     return int(target[0]), list(shots.values())
 
 
-def _interval(file: ArrayFile, event: str) -> float | None:
+def _interval(file: ArrayFile, event: str) -> float:
     numbers = file.numbers(f"{event}/seqControl").ravel() if file.has(f"{event}/seqControl") else np.empty(0)
     controls = [_member(file, "SeqControl", n) for n in numbers if n and "SeqControl" in file]
     waits = [control for control in controls if file.text(f"{control}/command") == "timeToNextAcq"]
-    return file.number(f"{waits[-1]}/argument") * 1e-6 if waits else None
+    return (waits and file.number(f"{waits[-1]}/argument") * 1e-6) or np.nan
 
 
 def _period(signatures: list[object]) -> int:
@@ -155,14 +163,16 @@ def _period(signatures: list[object]) -> int:
 
 def _rates(file: ArrayFile, receive: str, frequency: float) -> tuple[float, float | None]:
     """The rate of real samples or of IQ pairs, and for IQ its demodulation frequency."""
-    mode = file.text(f"{receive}/sampleMode") if file.has(f"{receive}/sampleMode") else "custom"
+    mode = file.text(f"{receive}/sampleMode") if file.has(f"{receive}/sampleMode") else None
+    mode = mode or {2: "BS100BW", 1: "BS50BW"}.get(int(file.optional(f"{receive}/samplesPerWave") or 0), "custom")
     if mode not in _RF_MODES + _IQ_MODES:
         raise SigvoxError(f"Receive.sampleMode is {mode!r}: only {', '.join(_RF_MODES + _IQ_MODES)} are read")
     if decimated := file.optional(f"{receive}/decimSampleRate"):
         rate = decimated * 1e6 / (file.optional(f"{receive}/quadDecim") or 1)
     else:
         rate = (file.optional(f"{receive}/samplesPerWave") or 0.0) * frequency
-    return (rate / 2, file.number(f"{receive}/demodFrequency") * 1e6) if mode in _IQ_MODES else (rate, None)
+    demodulation = (file.optional(f"{receive}/demodFrequency") or 0) * 1e6 or frequency
+    return (rate / 2, demodulation) if mode in _IQ_MODES else (rate, None)
 
 
 def _wiring(file: ArrayFile, record: str, elements: int) -> np.ndarray:

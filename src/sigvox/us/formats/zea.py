@@ -14,7 +14,6 @@ from sigvox.us.data import ChannelData
 from sigvox.us.formats.reading import Reading
 from sigvox.us.formats.stacks import gathered, stored
 from sigvox.us.probe import Lens, Probe
-from sigvox.us.transmits import Transmits
 
 _WAVEFORM_HZ = 250e6
 """zea stores no rate for its waveforms, and always takes this one, which is Verasonics's."""
@@ -54,18 +53,18 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
         key = f"{tracks[0]}scan/demodulation_frequency"
         if np.ptp(file.numbers(key)) > 0:
             raise SigvoxError(f"{key!r} differs between transmits, which is not supported")
+    if center and np.ptp(file.numbers(f"{tracks[0]}scan/center_frequency")) > 0.1 * center:
+        reading.note("the transmits differ in centre frequency, and their median is used: see --center-frequency")
     speed = reading.firing_speed(speed)
     delays = per_transmit(lambda scan, count: rows(f"{scan}t0_delays", count, len(probe)))
-    transmits, starts = Transmits.from_delays(probe, delays, speed, per_transmit(firing))
+    transmits, starts = reading.waves(probe, delays, speed, per_transmit(firing))
     first = per_transmit(lambda scan, count: rows(f"{scan}initial_times", count, 1))[:, 0] - starts
     if probe.lens is None and (wavelengths := file.optional("scan/lens_correction")):
         first -= 2 * wavelengths / (center or reading.needed("center_hz", None))
         reading.note(f"the lens's delay, {wavelengths:g} periods each way, is in the first samples' times")
     dtype, shape = np.result_type(*(part.dtype for part in parts)), parts[0].shape
     samples = Frames(
-        lambda frame: np.concatenate([part.read(frame) for part in parts]),
-        (shape[0], sum(counts), *shape[2:]),
-        dtype,
+        lambda frame: np.concatenate([part.read(frame) for part in parts]), (shape[0], sum(counts), *shape[2:]), dtype
     )
     skipped = len(tracks) < len(recorded)
     return reading.scan(
@@ -75,7 +74,7 @@ def read(file: ArrayFile, reading: Reading) -> ChannelData:
         transmits,
         sound_speed_m_s=speed,
         sampling_hz=sampling,
-        center_hz=center,
+        center_hz=reading.echo_hz(samples, sampling, center, demodulation),
         first_sample_s=first,
         demodulation_hz=demodulation,
         pulse_peak_s=per_transmit(lambda scan, count: _pulse_peaks(file, scan, count)),

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sigvox.beamforming.compiled import Compiled
 from sigvox.beamforming.job import Job, Patch, safe_scale
-from sigvox.beamforming.methods import DelayAndSum, Method
+from sigvox.beamforming.methods import Method
 from sigvox.beamforming.networks import Compact, Published
 from sigvox.core.errors import SigvoxError
 from sigvox.core.grid import Grid
-from sigvox.core.parallel import thread_pool
+from sigvox.core.parallel import one_blas_thread, thread_pool
+from sigvox.us.able import Able
 from sigvox.us.data import ChannelData
 from sigvox.us.demodulation import Demodulator
 from sigvox.us.imaging import plan
@@ -114,7 +114,7 @@ class Syllabus:
         job = plan(demodulator, self.grid_of(data), f_number=f_number, window=self.window, summed=summed)
         traces, peak = demodulator.traces(slice(0, 1), pool)
         teacher = Compiled(replace(job, method=self.teacher), TILE)
-        pupil = Compiled(replace(job, method=_Window(self.network)), TILE)
+        pupil = Compiled(replace(job, method=Able.untrained(self.network)), TILE)
         tiles = list(zip(teacher.job.patches(*teacher.tile), pupil.job.patches(*pupil.tile), strict=True))
         levels = _levels(job, traces, peak, [tile for tile, _ in tiles], self.threads)
         top = int(levels.argmax())
@@ -150,21 +150,11 @@ class Syllabus:
             lit = parts[-1] != 0
             return [part[lit].astype(np.complex64 if np.iscomplexobj(part) else np.float32) for part in parts]
 
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             *inputs, strengths, targets = map(np.concatenate, zip(*pool.map(examples, picks), strict=True))
         # What each transmit adds at random reaches the display's floor together.
         floor = brightest / scale * 10**-2.5 / math.sqrt(1 if whole else waves)
         return Lesson(tuple(inputs), strengths, targets, floor) if len(targets) else None
-
-
-@dataclass(frozen=True)
-class _Window(DelayAndSum):
-    """Stands in for a network that has no weights yet, so that its apertures come with the right halo."""
-
-    network: Compact | Published
-
-    def halo(self, rows_per_wavelength: float) -> int:
-        return self.network.halo(rows_per_wavelength)
 
 
 def _over(aperture: Any, scale: float) -> Any:

@@ -16,7 +16,7 @@ from sigvox.beamforming.networks import Compact, Published
 from sigvox.beamforming.variance import MinimumVariance
 from sigvox.core.arrays import Array
 from sigvox.core.devices import find_device
-from sigvox.core.errors import SigvoxError
+from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.files import PathLike
 from sigvox.core.grid import Grid
 from sigvox.core.limits import check_range
@@ -126,11 +126,10 @@ def _digest(model: Able) -> str:
 
 def _network(name: str, teacher: Method, source: Source) -> Compact | Published:
     """A new network. The compact one's own MV layer takes the settings of a teacher of that family."""
+    check_choice("network", name, (Compact.name, Published.name))
     elements = len(source.open().probe)
     if name == "published":
         return Published(elements)
-    if name != "compact":
-        raise SigvoxError(f"there is no network '{name}': choose from compact, published")
     if not isinstance(teacher, MinimumVariance):
         return Compact()
     cells = 2 * max(1, round(min(teacher.subarray / elements if teacher.subarray else 0.5, 1) * CELLS / 2))

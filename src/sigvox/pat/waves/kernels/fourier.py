@@ -64,11 +64,9 @@ def _five(x: Any, y: Any, apart: int, stride: int, table: Any, start: int) -> No
         outer, inner, wide, narrow = b + e, c + d, b - e, c - d
         first, fourth = _across(fma(outer, _COS[0], fma(inner, _COS[1], a)), fma(wide, _SIN[0], narrow * _SIN[1]))
         second, third = _across(fma(outer, _COS[1], fma(inner, _COS[0], a)), fma(wide, _SIN[1], narrow * -_SIN[0]))
-        y[q], y[q + stride], y[q + 2 * stride] = (
-            a + outer + inner,
-            first * _turn(table, start),
-            second * _turn(table, 2 * start),
-        )
+        y[q] = a + outer + inner
+        y[q + stride] = first * _turn(table, start)
+        y[q + 2 * stride] = second * _turn(table, 2 * start)
         y[q + 3 * stride], y[q + 4 * stride] = third * _turn(table, 3 * start), fourth * _turn(table, 4 * start)
 
 
