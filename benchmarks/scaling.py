@@ -1,22 +1,28 @@
-"""Whole commands, cold and warm, on a usual input and on ten times as much: python benchmarks/scaling.py.
+"""Every feature, cold and warm, on a usual input and on ten times as much: python benchmarks/scaling.py [WORD...].
 
-Cold is with no compiled kernels on disk. The floor is the warm time of the same command on one frame, slice or file.
+Words choose the commands that hold them. Cold is with no compiled kernels on disk. Python is the same work in a process
+that has done it before. The floor is the warm command on one frame, slice, file or step.
 """
 
+import contextlib
+import io
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from jobs import JOBS, machine, row
 from PIL import Image
 
-from sigvox import mri, pat, us
+from sigvox import Grid, mri, pat, us
+from sigvox.cli.main import main as command
 from sigvox.report import video
 from sigvox.seg.simulation import Organ
 
@@ -40,19 +46,34 @@ def measured(line, **environment):
     return time.perf_counter() - start, kilobytes / 1024
 
 
+def in_python(line):
+    for _ in range(2):
+        shutil.rmtree("out", ignore_errors=True)
+        start = time.perf_counter()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            assert not command(line.split())
+    return time.perf_counter() - start
+
+
 def ultrasound(count):
-    us.save(JOBS["few"].data().select(frames=[0] * count), name := f"us{count}.uff")
+    us.save(replace(JOBS["few"].data().select(frames=[0] * count), prf_hz=1e4), name := f"us{count}.uff")
     return name
 
 
+@cache
 def photoacoustic(count):
-    traces = np.random.default_rng(0).standard_normal((count, 128, 1500), np.float32)
-    pat.save_recording(
-        pat.Recording(
-            traces, sensors_m=pat.arc(128, 0.03), sampling_hz=4e7, first_sample_s=0.0, sound_speed_m_s=1500.0
-        ),
-        name := f"pat{count}.hdf5",
-    )
+    """Two wavelengths of tissue in a 270 degree arc, with a band and a noise like a real scanner's."""
+    grid, sensors = Grid.cartesian((-0.01, 0.01), (-0.01, 0.01), (192, 192)), pat.arc(128, 0.03, 1.5 * np.pi)
+    physics = {"sound_speed_m_s": 1500, "propagation": "3d", "impulse_response": pat.transducer(4e6, 1.2, 4e7, 0.3)}
+    model = pat.WaveModel(grid, sensors_m=sensors, times_s=np.arange(1500) / 4e7, **physics)
+    images = np.array([[pat.phantom("tissue", 192, index)] * 2 for index in range(count)])
+    recording = replace(pat.simulate(model, images, snr_db=20), wavelengths_m=[7e-7, 8.5e-7], made_by=None)
+    pat.save_recording(recording, name := f"pat{count}.hdf5")
+    return name
+
+
+def subject(count):
+    mri.save_kspace(mri.simulate(slices=count, shape=(160, 144), seed=4), name := f"full{count}.npz")
     return name
 
 
@@ -64,12 +85,12 @@ def kspace(count):
     return name
 
 
-def frame(index):
-    return Organ((0.04, 0.035, 0.025)).picture((0, index % 40 * 1e-3, -0.05), 0, (480, 640), 2.2e-4, seed=index * 77)[0]
+def cut(index):
+    return Organ((0.04, 0.035, 0.025)).picture((0, index % 40 * 1e-3, -0.05), 0, (480, 640), 2.2e-4, seed=index * 77)
 
 
 def clip(count):
-    video.save((np.dstack([frame(index)] * 3) for index in range(count)), name := f"clip{count}.mp4", 20)
+    video.save((np.dstack([cut(index)[0]] * 3) for index in range(count)), name := f"clip{count}.mp4", 20)
     return name
 
 
@@ -84,52 +105,72 @@ def folder_of(make):
 
 
 def picture(folder, index):
-    Image.fromarray(frame(index)).save(folder / f"{index}.png", compress_level=1)
+    for values, ending in zip(cut(index), ("", "_mask"), strict=True):
+        Image.fromarray(values).save(folder / f"{index}{ending}.png", compress_level=1)
 
 
 def scan(folder, index):
     shutil.copy("us1.uff" if Path("us1.uff").exists() else ultrasound(1), folder / f"{index}.uff")
 
 
-CASES = {
-    "us": ("us beamform {} -o out/a.npz", ultrasound, 20, "frames"),
-    "pat": ("pat recon {} -o out/a.npz", photoacoustic, 20, "frames"),
-    "mri": ("mri recon {} -o out/a.npz", kspace, 6, "slices"),
-    "clip": ("seg predict {} --model bladder -o out", clip, 50, "frames"),
-    "pictures": ("seg predict {} --model breast -o out", folder_of(picture), 20, "files"),
-    "batch": ("batch {} -o out -- us beamform", folder_of(scan), 10, "files"),
-}
+def spacing(usual_mm):
+    return lambda tenths: f"{usual_mm * (10 / tenths) ** 0.5:.3f}"
 
 
-def main(names):
-    print(f"{machine()}\n\n| Command | Usual | Floor (s) | Cold (s) | Warm (s) | 10x (s) | Memory (MB) | 10x (MB) |")
-    print("|---" * 8 + "|")
-    for name in (name for name in CASES if name in names):
-        line, make, count, unit = CASES[name]
+CASES = [
+    ("us beamform {} -o out/a.npz", ultrasound, 20, "frames"),
+    ("us beamform {} -m able -o out/a.npz", ultrasound, 10, "frames"),
+    ("us beamform {} -m mv -o out/a.npz", ultrasound, 2, "frames"),
+    ("us beamform {} -o out/a.mp4", ultrasound, 20, "frames"),
+    ("us doppler {} --clutter none -o out/a.png", lambda count: ultrasound(max(count, 2)), 20, "frames"),
+    ("us compare us1.uff --spacing {} -o out/a.html", spacing(0.25), 10, "x 4,000 pixels"),
+    ("us convert {} -o out/a.uff", ultrasound, 20, "frames"),
+    ("us simulate cysts --transmits {} -o out/a.uff", str, 5, "transmits"),
+    ("us train us1.uff --spacing 0.3 --steps {} -o out", str, 300, "steps"),
+    ("pat recon {} -o out/a.npz", photoacoustic, 10, "frames"),
+    ("pat recon {} -m tv -o out/a.npz", photoacoustic, 4, "frames"),
+    ("pat recon {} -m unrolled -o out/a.npz", photoacoustic, 4, "frames"),
+    ("pat recon {} --sound-speed auto -o out/a.npz", photoacoustic, 4, "frames"),
+    ("pat unmix {} -o out/a.npz", photoacoustic, 10, "frames"),
+    ("pat compare pat1.hdf5 --sensors 32 --spacing {} -o out/a.html", spacing(0.15), 10, "x 2,000 pixels"),
+    ("pat simulate --frames {} -o out/a.hdf5", str, 20, "frames"),
+    ("pat train --steps {} -o out", str, 5, "steps"),
+    ("mri recon {} -o out/a.npz", kspace, 6, "slices"),
+    ("mri recon {} -m loraks -o out/a.nii", kspace, 2, "slices"),
+    ("mri undersample {} -o out/a.npz", subject, 10, "slices"),
+    ("mri compare {} -o out/a.html", subject, 10, "slices"),
+    ("mri simulate --slices {} -o out/a.npz", str, 10, "slices"),
+    ("seg predict {} --model bladder -o out", clip, 50, "frames"),
+    ("seg predict {} --model breast -o out", folder_of(picture), 20, "files"),
+    ("seg evaluate {} --model bladder", folder_of(picture), 20, "files"),
+    ("seg draft {} -o out", folder_of(picture), 2, "files"),
+    ("seg train picture20s --folds 1 --steps {} -o out", str, 5, "steps"),
+    ("robot evaluate --episodes {}", str, 20, "episodes"),
+    ("robot train --start default --steps {} -o out", str, 4096, "steps"),
+    ("batch {} -o out -- us beamform", folder_of(scan), 10, "files"),
+]
+
+
+def main(words):
+    print(
+        f"{machine()}\n\n| Command | Usual | Floor (s) | Cold (s) | Warm (s) | Python (s) | 10x (s) | MB | 10x (MB) |"
+    )
+    print("|---" * 9 + "|")
+    ultrasound(1), photoacoustic(1), folder_of(picture)(20)
+    for line, make, count, unit in (case for case in CASES if any(word in case[0] for word in words or [""])):
         one, usual, large = (line.format(make(size)) for size in (1, count, 10 * count))
-        cold = measured(usual, NUMBA_CACHE_DIR=str(Path(f"{name}-kernels").absolute()))
-        measured(one)
-        floor, warm, ten = map(measured, (one, usual, large))
-        times = (f"{seconds:.1f}" for seconds, _ in (floor, cold, warm, ten))
-        row(
-            f"`{line.replace(' {}', '').replace('out/', '').replace(' -o out', '')}`",
-            f"{count} {unit}",
-            *times,
-            f"{warm[1]:.0f}",
-            f"{ten[1]:.0f}",
-        )
-    if "workers" in names:
-        files = folder_of(scan)(60)
-        one, two = (
-            measured(f"batch {files} -o out --workers {count} --threads 1 -- us beamform -m able")[0]
-            for count in (1, 2)
-        )
-        print(
-            f"\n60 files by ABLE: {one:.1f} s with one single-thread worker, and {two:.1f} s with two: {one / two:.2f}x"
-        )
+        with tempfile.TemporaryDirectory() as kernels:
+            cold, floor, warm, ten = (measured(each, NUMBA_CACHE_DIR=kernels) for each in (usual, one, usual, large))
+        times = (f"{seconds:.1f}" for seconds in (floor[0], cold[0], warm[0], in_python(usual), ten[0]))
+        shown = re.sub(r" (--[a-z]+ (?=\{)|--spacing \S+ )?(\{\}|\w+\d+(\.\w+|s))| -o out(?!/)|out/", "", line)
+        row(f"`{shown}`", f"{count} {unit}", *times, f"{warm[1]:.0f}", f"{ten[1]:.0f}")
+    if "workers" in words or not words:
+        line = f"batch {folder_of(scan)(60)} -o out --threads 1 --workers {{}} -- us beamform -m able"
+        one, two = (measured(line.format(count))[0] for count in (1, 2))
+        print(f"\n60 files by ABLE: {one:.1f} s with one single-thread worker, {two:.1f} s with two: {one / two:.2f}x")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        main(sys.argv[1:] or [*CASES, "workers"])
+        main(sys.argv[1:])

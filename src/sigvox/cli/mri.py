@@ -207,6 +207,7 @@ def simulate(
     snr: Annotated[float | None, Option(help="The head's level over the noise's.  [default: 25 to 200]")] = None,
     anatomy: Head = None,
     seed: Seed = 0,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Simulate fully sampled subjects in an array of loops."""
@@ -221,7 +222,9 @@ def simulate(
     settings: dict[str, Any] = {"slices": slices, "coils": coils, "shape": shape, "snr": snr, "array_seed": seed}
     with bar("Simulating") as progress:
         for index, target in enumerate(paths):
-            mri.save_kspace(mri.simulate(head, seed=seed * subjects + index, **settings), target)
+            mri.save_kspace(
+                mri.simulate(head, seed=seed * subjects + index, lazy=True, threads=threads, **settings), target
+            )
             progress(1 / subjects)
     report(as_json, {"outputs": paths}, f"Wrote {path}.")
 

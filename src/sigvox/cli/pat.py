@@ -118,7 +118,9 @@ def unmix(
     unmixing.spectra_at(data.wavelengths_m)
     grid = view.grid(data, scan.file)
     image, figures, _ = _reconstruct(data.select(frames=0) if still else data, grid, chosen, view, device)
-    maps = pat.unmix(image, data.wavelengths_m, non_negative=not linear, smooth_m=smooth * MM, binning=binning)
+    maps = pat.unmix(
+        image, data.wavelengths_m, non_negative=not linear, smooth_m=smooth * MM, binning=binning, lazy=True
+    )
     outputs.save_maps(maps, path)
     first = " in the first frame" * (data.frame_count > 1)
     words = f"mean sO2 in tissue is {maps.mean_so2[0]:.3f}" if maps.tissue[0].any() else "no tissue stands out"
@@ -207,7 +209,7 @@ def simulate(
         check_bytes(4 * frames * side**2, "the phantoms", "use fewer frames")
         images = [simulation.phantom(phantom, side, seed * frames + index) for index in range(frames)]
     model, truth = scanner.model(images[0].shape, threads), np.stack(images)
-    recording = pat.simulate(model, truth, snr_db=None if snr == np.inf else snr, seed=seed)
+    recording = pat.simulate(model, truth, snr_db=None if snr == np.inf else snr, seed=seed, lazy=True)
     pat.save_recording(recording, path, Image(truth, model.grid))
     shape = recording.traces.shape
     text = f"Wrote {path}: {' x '.join(map(str, shape))} (frames x sensors x time)."

@@ -176,7 +176,7 @@ def doppler(
     data = scan.open([path], view.threads)
     options = {"clutter": clutter, "clutter_rank": clutter_rank, "smoothing_m": scaled(smoothing, MM), **view.options}
     with bar("Beamforming") as progress:
-        result = us.doppler(data, view.grid(data), progress=progress, **options)
+        result = us.doppler(data, view.grid(data), lazy=True, progress=progress, **options)
     us.save_doppler(result, path, power_range_db=power_range)
     text = f"Wrote {path}: {data.frame_count} frames, aliasing beyond {result.nyquist_m_s * 100:.3g} cm/s."
     report(as_json, {"output": path, "frames": data.frame_count, "nyquist_m_s": result.nyquist_m_s}, text)

@@ -100,8 +100,10 @@ def spool(batches: Iterable[np.ndarray]) -> Frames:
     return joint.frames()
 
 
-def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Batches of frames as one array, which is filled as they come."""
+def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: Any, lazy: bool = False) -> Any:
+    """Batches of frames as one array, which is filled as they come. If `lazy`, as `Frames` in a `Spool`."""
+    if lazy:
+        return spool(batches)
     values, done = np.empty(shape, dtype), 0
     for batch in batches:
         values[done : done + len(batch)] = batch

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 
 _log = logging.getLogger("sigvox")
 _njit: Any = numba.njit
@@ -31,9 +32,11 @@ class _Cache(FunctionCache):
         return super()._index_key(signature, codegen), _digest(Path(self._py_func.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import and register all of its compiler, which is a third of a short command's time."""
+        rtsys.initialize(context)
         try:
-            loaded = super().load_overload(signature, context)
-        except (pickle.UnpicklingError, EOFError):  # a crash or a full disk has cut a file short
+            loaded = self._load_overload(signature, context)
+        except (pickle.UnpicklingError, EOFError, OSError):  # a crash or a full disk has cut a file short
             loaded = None
             with suppress(OSError):
                 self.flush()

@@ -24,7 +24,8 @@ from sigvox.core.progress import Advance, quiet
 
 CHECKPOINT, CHECKPOINT_VERSION = "checkpoint.safetensors", 1
 _CHECKPOINT_EVERY_S = 5.0
-_VALIDATIONS = 20
+_VALIDATIONS, _FEWEST_STEPS = 20, 50
+"""How often a run is validated, unless there would be fewer steps than this in between."""
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 _GENERATOR = Lock()
 
@@ -105,7 +106,7 @@ def fit(
         logging.getLogger("sigvox").info("Resuming at step %d of %d.", len(history.losses), schedule.steps)
         progress(len(history.losses) / schedule.steps)
     due = time.monotonic() + _CHECKPOINT_EVERY_S
-    start, every = time.monotonic() - history.seconds, math.ceil(schedule.steps / _VALIDATIONS)
+    start, every = time.monotonic() - history.seconds, max(math.ceil(schedule.steps / _VALIDATIONS), _FEWEST_STEPS)
 
     @torch.no_grad()
     def validate(step: int) -> None:

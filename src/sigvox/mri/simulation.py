@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.spatial.transform import Rotation
 
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
+from sigvox.core.frames import joined
 from sigvox.core.limits import check_bytes, check_range
+from sigvox.core.parallel import one_blas_thread, spread, thread_count
 from sigvox.mri.data import Geometry, KSpace
 from sigvox.mri.fourier import centre, to_kspace
 
@@ -85,18 +88,22 @@ def simulate(
     snr: float | None = None,
     array_seed: int | None = None,
     seed: int = 0,
+    lazy: bool = False,
+    threads: int | None = None,
 ) -> KSpace:
     """One fully sampled subject, whose pose, warp, contrast and phase follow from the seed.
 
     size: the head's width over the field of view's; above 1 it folds over. Random from 0.5 to 1.1 if absent.
     snr: the head's mean level over the noise's. Random from 25 to 200 if absent.
-    array_seed: subjects that share it share a coil array.
+    array_seed: subjects that share it share a coil array. lazy: keep the samples in a temporary file.
     """
     check_range("the number of coils", coils, 1, 128)
     check_range("the number of slices", slices, 1, 1000)
     for side in shape:
         check_range("the matrix size", side, 16, 1024)
-    check_bytes(8 * slices * coils * shape[0] * shape[1], "the subject", "simulate fewer slices or coils")
+    check_bytes(
+        8 * (1 if lazy else slices) * coils * shape[0] * shape[1], "the subject", "simulate fewer slices or coils"
+    )
     anatomy, rng = anatomy or Anatomy.procedural(), np.random.default_rng([seed, 0])
     loops = loop_array(coils, np.random.default_rng([seed if array_seed is None else array_seed, 1]))
     extent = np.array(anatomy.volume.shape) * anatomy.spacing_m
@@ -116,8 +123,9 @@ def simulate(
 
     margin = shape[1] // 4 if width < extent[2] * stretch[2] else 0  # what lies beside the field of view folds in
     rows, columns = np.mgrid[: shape[0], -margin : shape[1] + margin]
-    samples = np.empty((slices, coils, *shape), np.complex64)
-    for index in range(slices):
+
+    def clean(index: int) -> tuple[np.ndarray, float]:
+        """A slice's k-space, and its head's mean level."""
         local = first + np.stack([0 * rows + index, rows, columns], axis=-1) * steps
         smooth = np.sin(local @ waves + phases)
         voxels = (local / stretch + 0.005 * smooth[..., :3] + extent / 2) / anatomy.spacing_m
@@ -133,10 +141,16 @@ def simulate(
         if margin:
             folded[..., :margin] += wide[..., -margin:]
             folded[..., -margin:] += wide[..., :margin]
-        samples[index] = to_kspace(folded)
-        if not index:
-            level = np.linalg.norm(wide, axis=0)[inside].mean() if inside.any() else 1.0
-    sigma = level / check_range("the SNR", snr or drawn_snr, 0.1, 1e9) / np.sqrt(2)
-    samples += sigma * rng.standard_normal((*samples.shape, 2), np.float32).view(np.complex64)[..., 0]
+        return to_kspace(folded), np.linalg.norm(wide, axis=0)[inside].mean() if inside.any() else 1.0
+
+    def noisy(workers: int) -> Iterator[np.ndarray]:
+        sigma = None
+        for start in range(0, slices, workers):
+            for kspace, level in spread(clean, range(slices)[start : start + workers], workers):
+                sigma = sigma or np.float32(level / check_range("the SNR", snr or drawn_snr, 0.1, 1e9) / np.sqrt(2))
+                yield kspace + sigma * rng.standard_normal((1, *kspace.shape, 2), np.float32).view(np.complex64)[..., 0]
+
+    with one_blas_thread():
+        samples = joined(noisy(thread_count(threads)), (slices, coils, *shape), np.complex64, lazy)
     stack = (slices,) if slices > 1 else ()
     return KSpace(samples, stack=stack, geometry=Geometry(affine), notes=(f"simulated from {anatomy.name}",))

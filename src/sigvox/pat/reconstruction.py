@@ -13,7 +13,7 @@ import numpy as np
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.devices import find_device
 from sigvox.core.errors import SigvoxError, check_kind
-from sigvox.core.frames import joined, spool
+from sigvox.core.frames import joined
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes
@@ -66,8 +66,7 @@ def reconstruct(
     batches = _batches(traces, *unit_model(recording, grid, threads, solver), method, place, progress)
     if tensors:
         return Image(namespace(*tensors).concat(list(batches)), grid)
-    arrays = map(to_numpy, batches)
-    return Image(spool(arrays) if lazy else joined(arrays, (*stack, *grid.shape), np.float32), grid)
+    return Image(joined(map(to_numpy, batches), (*stack, *grid.shape), np.float32, lazy), grid)
 
 
 def usual_method(recording: Recording) -> Method:

@@ -1,18 +1,21 @@
 """Simulated scanners and recordings."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from sigvox.core.arrays import to_numpy
 from sigvox.core.errors import SigvoxError, check_choice
+from sigvox.core.frames import joined
 from sigvox.core.grid import Grid
-from sigvox.core.limits import check_range
+from sigvox.core.limits import check_bytes, check_range
 from sigvox.pat import phantoms, scenes
 from sigvox.pat.data import MAX_SAMPLES, MAX_SENSORS, Recording
 from sigvox.pat.waves.model import WaveModel
 
 PHANTOMS = (*scenes.SCENES, *phantoms.FAMILIES)
+_FRAMES_AT_ONCE = 16
 
 
 def arc(count: int, radius_m: float, span_rad: float = 2 * np.pi) -> np.ndarray:
@@ -58,18 +61,26 @@ def phantom(name: str, side: int, seed: int = 0) -> np.ndarray:
     return scenes.scene(rng, (side, side), name) if name in scenes.SCENES else phantoms.FAMILIES[name](rng, side)
 
 
-def simulate(model: WaveModel, p0: Any, *, snr_db: float | None = None, seed: int = 0) -> Recording:
+def simulate(model: WaveModel, p0: Any, *, snr_db: float | None = None, seed: int = 0, lazy: bool = False) -> Recording:
     """A recording of initial pressures, (z, x) or with frames and wavelengths before that.
 
     snr_db: of each clean (sensors, time)'s RMS over the white noise that is added to it.
+    lazy: keep the traces in a temporary file, as `Frames`.
     """
-    geometry, traces = model.geometry, to_numpy(model(p0))
+    geometry, rng, images = model.geometry, np.random.default_rng(seed), to_numpy(p0)
     if not geometry.even:
         raise SigvoxError("a recording needs evenly spaced times_s")
-    if snr_db is not None:
-        share = 10 ** (-check_range("the SNR", snr_db, -40, 200, "dB") / 20)
-        rms = np.sqrt(np.mean(np.square(traces, dtype=float), (-2, -1), keepdims=True))
-        traces = (traces + share * rms * np.random.default_rng(seed).standard_normal(traces.shape)).astype(np.float32)
+    share = 0 if snr_db is None else 10 ** (-check_range("the SNR", snr_db, -40, 200, "dB") / 20)
+    images = images if images.ndim > 2 else images[None]
+    shape = (*images.shape[:-2], *model.traces_shape)
+    check_bytes(4 * math.prod(shape[lazy:]), "the traces", "give lazy=True")
+
+    def recorded(start: int) -> np.ndarray:
+        clean = to_numpy(model(images[start : start + _FRAMES_AT_ONCE]))
+        rms = np.sqrt(np.mean(np.square(clean, dtype=float), (-2, -1), keepdims=True))
+        return (clean + share * rms * rng.standard_normal(clean.shape) if share else clean).astype(np.float32)
+
+    traces = joined(map(recorded, range(0, len(images), _FRAMES_AT_ONCE)), shape, np.float32, lazy)
     return Recording(
         traces,
         sensors_m=geometry.sensors_m,

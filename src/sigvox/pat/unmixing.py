@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from sigvox.core.arrays import to_numpy
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike, check_suffix
+from sigvox.core.frames import framewise, joined
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes, check_range
@@ -54,12 +56,14 @@ def unmix(
     smooth_m: float = 0.0,
     binning: int = 1,
     tissue: np.ndarray | None = None,
+    lazy: bool = False,
 ) -> Haemoglobin:
     """Fit p(wavelength) = a_Hb(wavelength) hb + a_HbO2(wavelength) hbo2 at each pixel, by least squares.
 
     `image.values` is (frames, wavelengths, z, x). The light is taken to reach a pixel equally at every wavelength.
     First the image is blurred by a Gaussian whose sigma is `smooth_m`, and averaged in blocks of `binning` pixels
     a side. `tissue` is a (z, x) or (frames, z, x) mask on the binned grid, to use in place of the one found.
+    `lazy` keeps the maps in a temporary file, as `Frames`.
     """
     spectra = spectra_at(wavelengths_m)
     shape, dimensions = tuple(image.values.shape), len(image.grid.shape)
@@ -68,21 +72,26 @@ def unmix(
     check_range("smooth_m", smooth_m, 0, 0.01, "m")
     grid = _binned_grid(image.grid, binning)
     size = (shape[0], *grid.shape)
-    check_bytes(4 * math.prod(size), "each map", "unmix fewer frames at a time")
+    check_bytes(4 * math.prod(size[lazy:]), "each map", "give lazy=True")
     if tissue is not None and np.shape(tissue) not in (size, size[1:], (1, *size[1:])):
         raise SigvoxError(f"the tissue mask is {np.shape(tissue)}, but the maps are {size}")
 
-    hb, hbo2, so2 = (np.empty(size, np.float32) for _ in range(3))
-    masks, means = np.empty(size, bool), np.empty(shape[0])
-    for frame in range(shape[0]):
+    means = np.empty(shape[0])
+
+    def maps_of(frame: int) -> np.ndarray:
         values = _prepared(to_numpy(image.values[frame]), image.grid, smooth_m, binning)
         amounts = _fit(spectra, values, non_negative)
-        (hb[frame], hbo2[frame]), so2[frame] = amounts, _saturation(amounts)
-        masks[frame] = _tissue(values.mean(axis=0)) if tissue is None else np.broadcast_to(tissue, size)[frame]
+        mask = _tissue(values.mean(axis=0)) if tissue is None else np.broadcast_to(tissue, size)[frame].astype(bool)
         # Noise cancels in the sum, where a mean of clipped pixels would be drawn toward one half.
-        summed = values[:, masks[frame]].sum(axis=1, keepdims=True)
-        means[frame] = _saturation(_fit(spectra, summed, non_negative)).item()
-    return Haemoglobin(hb, hbo2, hb + hbo2, so2, masks, means, grid, np.asarray(wavelengths_m, float).reshape(-1))
+        means[frame] = _saturation(_fit(spectra, values[:, mask].sum(axis=1, keepdims=True), non_negative)).item()
+        return np.array([[*amounts, amounts.sum(axis=0), _saturation(amounts), mask]], np.float32)
+
+    maps = joined(map(maps_of, range(shape[0])), (shape[0], 5, *grid.shape), np.float32, lazy)
+    hb, hbo2, total, so2, inside = (
+        framewise(partial(np.take, indices=k, axis=-1 - dimensions), maps) for k in range(5)
+    )
+    masks = framewise(lambda values: values > 0, inside)
+    return Haemoglobin(hb, hbo2, total, so2, masks, means, grid, np.asarray(wavelengths_m, float).reshape(-1))
 
 
 def absorption(wavelengths_m: Any) -> np.ndarray:

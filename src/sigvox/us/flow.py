@@ -1,11 +1,12 @@
 """Colour and power Doppler."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sigvox.core.arrays import power, to_numpy
+from sigvox.core.arrays import Array, power, to_numpy
 from sigvox.core.errors import SigvoxError, check_choice
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
@@ -14,6 +15,7 @@ from sigvox.us.data import ChannelData
 from sigvox.us.imaging import beamform
 
 CLUTTER_FILTERS = ("polynomial", "svd", "none")
+_VALUES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,27 +65,43 @@ def doppler(
     smoothing_m = data.wavelength_m if smoothing_m is None else check_range("the smoothing", smoothing_m, 0, 0.05, "m")
 
     image = beamform(data, grid, **options)
-    frames = to_numpy(image.values).reshape(data.frame_count, -1)
-    scale = float(np.abs(frames).max()) or 1.0
-    flow = _filtered(frames / scale, clutter, rank).reshape(image.values.shape)
+    lag, energy = _correlations(image.values, clutter, rank)
     steps = np.array(image.grid.spacing)
     if image.grid.kind == "polar":
         steps[1] *= image.grid.axes[0].mean()
     sigma = np.minimum(smoothing_m / np.where(steps > 0, steps, np.inf), image.grid.shape)
-    lag = gaussian_filter((flow[:-1].conj() * flow[1:]).sum(axis=0), sigma)
+    angle = np.angle(gaussian_filter(lag.reshape(image.grid.shape), sigma))
     nyquist = data.wavelength_m * data.frame_rate_hz / 4
-    return Doppler(nyquist * np.angle(lag) / np.pi, power(flow).mean(axis=0, dtype=float) * scale**2, nyquist, image)
+    return Doppler(nyquist * angle / np.pi, energy.reshape(image.grid.shape), nyquist, image)
 
 
-def _filtered(frames: np.ndarray, clutter: str, rank: int) -> np.ndarray:
-    """(frames, pixels), less its part in a subspace of slow time."""
-    if not rank:
-        return frames
-    if clutter == "svd":
-        # Squaring doubles the dynamic range, so the Gram matrix needs double precision.
-        blocks = (block.astype(complex) for block in np.array_split(frames, 1 + frames.size // 2**22, axis=1))
-        basis = np.linalg.eigh(sum(block @ block.conj().T for block in blocks))[1][:, -rank:]
+def _correlations(values: Array, clutter: str, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's sum of conj(x_n) x_n+1, to any scale, and its mean power, less its part in a subspace of slow time.
+
+    It takes a few frames at a time, so a lazy image stays in its file.
+    """
+    count, step = len(values), max(1, _VALUES_AT_ONCE // math.prod(values.shape[1:]))
+    runs = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    scale = float(np.abs(to_numpy(values[runs[0]])).max()) or 1.0
+
+    def frames(run: slice) -> np.ndarray:
+        return to_numpy(values[run]).reshape(run.stop - run.start, -1) / scale
+
+    if clutter == "svd" and rank:
+        gram = np.zeros((count, count), complex)  # squaring doubles the dynamic range, so it needs double precision
+        for index, run in enumerate(runs):
+            own = frames(run).conj().T.astype(complex)
+            for later in runs[index:]:
+                gram[later, run] = frames(later) @ own
+        basis = np.linalg.eigh(gram)[1][:, -rank:]
     else:
-        basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, len(frames)), rank - 1))[0]
-    basis = basis.astype(frames.dtype)
-    return frames - basis @ (basis.conj().T @ frames)
+        basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, count), rank)[:, :rank])[0]
+    basis = basis.astype(np.complex64)
+    amounts = sum(basis[run].conj().T @ frames(run) for run in runs)
+    lag, energy, last = (np.zeros(math.prod(values.shape[1:]), kind) for kind in "FfF")
+    for run in runs:
+        for flow in frames(run) - basis[run] @ amounts:
+            lag += last.conj() * flow
+            energy += power(flow)
+            last = flow
+    return lag, energy.astype(float) * (scale**2 / count)

@@ -15,7 +15,7 @@ from sigvox.beamforming.methods import Custom, DelayAndSum, Method
 from sigvox.core.arrays import Array, is_tensor, namespace, to_numpy
 from sigvox.core.devices import find_device
 from sigvox.core.errors import SigvoxError, check_choice, check_kind
-from sigvox.core.frames import Frames, joined, spool
+from sigvox.core.frames import Frames, joined
 from sigvox.core.grid import Grid
 from sigvox.core.image import Image
 from sigvox.core.limits import check_bytes, check_range
@@ -81,7 +81,7 @@ def beamform(
         batches: Iterator[np.ndarray] = map(to_numpy, parts)
     else:
         batches = _batches(demodulator, job, threads, progress)
-    return Image(spool(batches) if lazy else joined(batches, (data.frame_count, *grid.shape), np.complex64), grid)
+    return Image(joined(batches, (data.frame_count, *grid.shape), np.complex64, lazy), grid)
 
 
 def medium_of(probe: Probe, sound_speed_m_s: float | Array) -> Medium:

@@ -22,8 +22,8 @@ from sigvox.us.transmits import Transmits
 _CHUNK_PAIRS = 2**15
 """Scatterer-element pairs that are stepped through the frequencies together, in cache."""
 
-_LANES_OF_WORK = 8
-"""Partial sums. A fixed number, so that the thread count does not change the rounding."""
+_GROUP = 1024
+"""Scatterers whose echoes are worked out together, in one short window of time."""
 
 
 def simulate(
@@ -61,17 +61,17 @@ def simulate(
         raise SigvoxError("moving scatterers need a prf_hz")
     model = _Model(data, phantom, bandwidth)
     check_bytes(4 * frames * blank[..., 0].size * model.length, "the simulated scan", "simulate less of it")
-    samples = np.empty((frames, *blank.shape[1:3], model.length), np.float32)
+    samples = np.zeros((frames, *blank.shape[1:3], model.length), np.float32)
     distinct = frames if moving else 1
     with one_blas_thread():
         for frame in range(distinct):
             places = phantom.positions_m + phantom.velocities_m_s * frame / (data.frame_rate_hz or 1)
-            parts = np.array_split(np.flatnonzero(phantom.amplitudes), _LANES_OF_WORK)
-            total = 0.0
-            for spectrum in thread_pool(threads).map(partial(model.spectrum, places, phantom.amplitudes), parts):
-                total = total + spectrum
-                progress(1 / distinct / _LANES_OF_WORK)
-            samples[frame:] = model.traces(np.asarray(total))
+            groups = _neighbourhoods(places, np.flatnonzero(phantom.amplitudes))
+            for first, echoes in thread_pool(threads).map(partial(model.echoes, places, phantom.amplitudes), groups):
+                record = samples[frame, ..., first : first + echoes.shape[-1]]
+                record += echoes[..., : record.shape[-1]]
+                progress(1 / distinct / len(groups))
+    samples[distinct:] = samples[0]
     samples /= np.abs(samples).max() or 1
     if snr_db < math.inf:
         noise = np.random.default_rng(seed).standard_normal(samples.shape, np.float32)
@@ -79,61 +79,77 @@ def simulate(
     return replace(data, samples=samples, first_sample_s=model.start_s, notes=("simulated",))
 
 
+def _neighbourhoods(places_m: np.ndarray, chosen: np.ndarray) -> list[np.ndarray]:
+    """The chosen scatterers in small groups, by halving along the longest side."""
+    if len(chosen) <= _GROUP:
+        return [chosen] * bool(len(chosen))
+    order = np.argsort(places_m[chosen, np.ptp(places_m[chosen], axis=0).argmax()], kind="stable")
+    return [group for half in np.array_split(chosen[order], 2) for group in _neighbourhoods(places_m, half)]
+
+
 class _Model:
     def __init__(self, data: ChannelData, phantom: Phantom, bandwidth: float) -> None:
-        probe, fc, fs, speed = data.probe, data.center_hz, data.sampling_hz, data.sound_speed_m_s
+        probe, speed = data.probe, data.sound_speed_m_s
         self._data, self._receiver = data, Receiver(probe.positions_m, probe.normals, medium_of(probe, speed))
         self._spreading = 1 if probe.kind == "matrix" else 0.5
-        delays = data.transmits.delays_s(probe, speed)
-        sigma_hz = bandwidth * fc / math.sqrt(8 * math.log(2))
-        pulse_s = 4 / (2 * math.pi * sigma_hz)
-        ranges = np.linalg.norm(phantom.positions_m - probe.center_m, axis=1)
+        self._delays_s = data.transmits.delays_s(probe, speed)
+        self._sigma_hz = bandwidth * data.center_hz / math.sqrt(8 * math.log(2))
+        self._pulse_s = 4 / (2 * math.pi * self._sigma_hz)
+        farthest_m = np.linalg.norm(phantom.positions_m - probe.center_m, axis=1).max()
         lens_s = 3 * probe.lens.thickness_m / probe.lens.sound_speed_m_s if probe.lens else 0.0
-        self.start_s = min(0.0, np.nanmin(delays)) - pulse_s
-        # The transform's period holds the very last echo, so none wraps; the record stops a little sooner.
-        last_s = np.nanmax(delays) + (2 * ranges.max() + 1.5 * probe.width_m) / speed + 2 * pulse_s + lens_s
-        self._size = 64 * math.ceil((last_s - self.start_s) * fs / 64)
-        end_s = 2.1 * ranges.max() / speed + 2 * pulse_s + lens_s
-        self.length = min(self._size, math.ceil((end_s - self.start_s) * fs))
-        self._step_hz = fs / self._size
-        low, high = (max(1, round((fc + side * 3.7 * sigma_hz) / self._step_hz)) for side in (-1, 1))
-        self._bins = np.arange(low, high + 1)
-        check_bytes(40 * len(self._bins) * delays.size, "the simulation", "use fewer transmits or less depth")
-        f = self._bins[:, None, None] * self._step_hz
+        self.start_s = min(0.0, np.nanmin(self._delays_s)) - self._pulse_s
+        end_s = 2.1 * farthest_m / speed + 2 * self._pulse_s + lens_s
+        self.length = math.ceil((end_s - self.start_s) * data.sampling_hz)
+
+    def echoes(self, places_m: np.ndarray, amplitudes: np.ndarray, chosen: np.ndarray) -> tuple[int, np.ndarray]:
+        """The sample at which these scatterers' echoes start, and those as (transmits, elements, time).
+
+        The transform's period holds just their echoes, so it needs far fewer frequencies than the record's would.
+        """
+        fc, fs, delays = self._data.center_hz, self._data.sampling_hz, self._delays_s
+        times = self._receiver.look(places_m[chosen])[0]
+        early, late = np.nanmin(delays) + 2 * times.min(), np.nanmax(delays) + 2 * times.max()
+        first = max(math.floor((early - 1.5 * self._pulse_s - self.start_s) * fs), 0)
+        start_s = self.start_s + first / fs
+        size = 16 * math.ceil((late + 1.5 * self._pulse_s - start_s) * fs / 16)
+        low, high = (max(1, round((fc + side * 3.7 * self._sigma_hz) * size / fs)) for side in (-1, 1))
+        bins = np.arange(low, high + 1)
+        check_bytes(40 * len(bins) * delays.size, "the simulation", "use fewer transmits or less depth")
+        f = bins[:, None, None] * fs / size
         # Adding up the elements' wavelets integrates the pulse, which the second factor undoes.
-        pulse = (np.exp(-(((f - fc) / sigma_hz) ** 2) / 2) * (f / fc) ** self._spreading).astype(np.float32)
-        self._firing = _phasor(f * np.nan_to_num(delays - self.start_s)) * pulse * ~np.isnan(delays)
+        pulse = np.exp(-(((f - fc) / self._sigma_hz) ** 2) / 2) * (f / fc) ** self._spreading
+        firing = _phasor(f * np.nan_to_num(delays - start_s)) * pulse.astype(np.float32) * ~np.isnan(delays)
+        spectrum, step = np.zeros_like(firing), max(64, _CHUNK_PAIRS // times.shape[1])
+        for part in (slice(start, start + step) for start in range(0, len(chosen), step)):
+            cycles, strengths = times[part] * (fs / size), amplitudes[chosen[part]].astype(np.float32)
+            green, turn = self._gains(places_m[chosen[part]]) * _phasor(cycles * low), _phasor(cycles)
+            for fired, echo in zip(firing, spectrum, strict=True):
+                echo += (fired @ green.T * strengths) @ green
+                green *= turn
+        return first, _traces(spectrum, bins, size)
 
-    def spectrum(self, places_m: np.ndarray, amplitudes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """(frequencies, transmits, elements), from the chosen scatterers."""
+    def _gains(self, places_m: np.ndarray) -> np.ndarray:
+        """(scatterers, elements): spreading and directivity."""
         probe, wavelength = self._data.probe, self._data.wavelength_m
-        out, size = np.zeros_like(self._firing), max(64, _CHUNK_PAIRS // len(probe))
-        for start in range(0, len(chosen), size):
-            some = chosen[start : start + size]
-            offsets = places_m[some, None] - probe.positions_m
-            ranges = np.maximum(np.linalg.norm(offsets, axis=2), wavelength)
-            cosines = np.clip((offsets * probe.normals).sum(axis=2) / ranges, 0, 1)
-            width = (probe.element_width_m or 0.9 * probe.pitch_m) / wavelength
-            spreading = (wavelength / ranges) ** self._spreading
-            gains = (cosines * np.sinc(width * np.sqrt(1 - cosines**2)) * spreading).astype(np.float32)
-            cycles = self._receiver.look(places_m[some])[0] * self._step_hz
-            green, step = gains * _phasor(cycles * self._bins[0]), _phasor(cycles)
-            strengths = amplitudes[some].astype(np.float32)
-            for firing, echo in zip(self._firing, out, strict=True):
-                echo += (firing @ green.T * strengths) @ green
-                green *= step
-        return out
+        offsets = places_m[:, None] - probe.positions_m
+        ranges = np.maximum(np.linalg.norm(offsets, axis=2), wavelength)
+        cosines = np.clip((offsets * probe.normals).sum(axis=2) / ranges, 0, 1)
+        width = (probe.element_width_m or 0.9 * probe.pitch_m) / wavelength
+        spreading = (wavelength / ranges) ** self._spreading
+        return (cosines * np.sinc(width * np.sqrt(1 - cosines**2)) * spreading).astype(np.float32)
 
-    def traces(self, spectrum: np.ndarray) -> np.ndarray:
-        """(transmits, elements, time). Frequencies past the sampling rate fold back, as they do in a scanner."""
-        out = np.empty((*spectrum.shape[1:], self.length), np.float32)
-        for transmit, traces in enumerate(out):
-            folded = np.zeros((self._size, len(traces)), np.complex64)
-            for start in range(0, len(self._bins), self._size):
-                part = slice(start, start + self._size)
-                folded[self._bins[part] % self._size] += spectrum[part, transmit]
-            traces[...] = np.fft.ifft(folded, axis=0)[: self.length].real.T
-        return out
+
+def _traces(spectrum: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
+    """(transmits, elements, time). Frequencies past the sampling rate fold back, as they do in a scanner."""
+    from scipy.fft import ifft
+
+    out = np.empty((*spectrum.shape[1:], size), np.float32)
+    for transmit, traces in enumerate(out):
+        folded = np.zeros((size, len(traces)), np.complex64)
+        for part in (slice(start, start + size) for start in range(0, len(bins), size)):
+            folded[bins[part] % size] += spectrum[part, transmit]
+        traces[...] = ifft(folded, axis=0, overwrite_x=True).real.T
+    return out
 
 
 def _phasor(cycles: np.ndarray) -> np.ndarray:

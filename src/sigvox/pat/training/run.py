@@ -19,7 +19,7 @@ from sigvox.core.files import PathLike
 from sigvox.core.grid import Grid
 from sigvox.core.limits import check_range
 from sigvox.core.metrics import psnr
-from sigvox.core.parallel import one_blas_thread
+from sigvox.core.parallel import lazy, one_blas_thread
 from sigvox.core.progress import Advance, quiet
 from sigvox.pat.data import Recording
 from sigvox.pat.grids import default_grid
@@ -109,7 +109,7 @@ def train(
     trained = learner.kind(card, learner.weights(), learner.graph())
     rivals: dict[str, Method] = {"this network": trained, **({"shipped preset": start} if start else {})}
     rivals |= {method.name: method for method in (TotalVariation(), Tikhonov(), TimeReversal())}
-    card["scores"], pictures = _examine(rivals, task.held_out())
+    card["scores"], pictures = _examine(rivals, task.held_out)
     presets.save(folder, FIELD, card, trained.weights, trained.graph)
     _write_report(Path(folder, "report.html"), card, history, pictures)
     checkpoint.unlink(missing_ok=True)
@@ -135,12 +135,13 @@ class _Task:
     def loss(self, step: int) -> Tensor:
         return self._loss(self.training(default_rng([self.seed, 0, step])))
 
+    @lazy
     def held_out(self) -> list[Lesson]:
         count = 16 if self.testing is lessons.any_scanner else 3
         return [self.testing(default_rng([self.seed, 1, index])) for index in range(count)]
 
     def held_out_loss(self) -> float:
-        return float(np.mean([self._loss(lesson).item() for lesson in self.held_out()]))
+        return float(np.mean([self._loss(lesson).item() for lesson in self.held_out]))
 
 
 def _examine(
