@@ -16,6 +16,7 @@ from sigvox.core.lanes import (
     as_reals,
     at,
     conj,
+    every,
     fill,
     fma,
     greater,
@@ -119,17 +120,26 @@ def covariance(block: Block, row: int) -> Covariance:
     column, mean, taper = (at(block.scratch, 4 * slot), at(block.scratch, 5 * slot), at(block.scratch, 6 * slot))
     order, tail_order = as_ints(at(lanewise, 2)), as_ints(at(lanewise, 2 + slot))
 
-    # List each lane's active elements, so that every aperture starts at zero and has no gaps.
-    most, size, longest, aligned = 0, 2, 0, True
+    counts = fill(0.0)
+    for e in elements:
+        counts += where(weights[e] > 0.0, 1.0, 0.0)
+    lanewise[0], aligned = counts, every(counts >= len(elements))
+    most, size, longest = 0, 2, 0
     for lane in range(LANES):
-        count = 0
-        for e in elements:
-            order[count * LANES + lane] = e
-            count += as_floats(weights)[e * LANES + lane] > 0
+        count = int(as_floats(lanewise)[lane])
         length = max(1, count * subarray // block.elements if subarray < block.elements else count)
         if block.settings[2]:
             length = max(1, min(count // 2, subarray))
         shifts = count - length + 1
+        as_floats(lanewise)[LANES + lane] = length
+        most, size, longest = max(most, count), max(size, length + length % 2), max(longest, shifts)
+        if aligned:
+            continue
+        # List the lane's active elements, so that every aperture starts at zero and has no gaps.
+        listed = 0
+        for e in elements:
+            order[listed * LANES + lane] = e
+            listed += as_floats(weights)[e * LANES + lane] > 0
         for i in range(count, len(elements) + 1):
             order[i * LANES + lane] = elements.start
         for i in range(subarray + 2):
@@ -138,10 +148,10 @@ def covariance(block: Block, row: int) -> Covariance:
             ends = order[i * LANES + lane], order[(i + length - 1) * LANES + lane]
             share = as_floats(weights)[ends[0] * LANES + lane] * as_floats(weights)[ends[1] * LANES + lane]
             as_floats(taper)[2 * i * LANES + lane] = share
-        as_floats(lanewise)[lane], as_floats(lanewise)[LANES + lane] = count, length
-        most, size, longest = max(most, count), max(size, length + length % 2), max(longest, shifts)
-        aligned &= count == len(elements)
-    counts, lengths = lanewise[0], lanewise[1]
+    if aligned:
+        for i in range(longest):
+            taper[i] = pair(weights[elements.start + i] * weights[elements.stop - longest + i], 0.0)
+    lengths = lanewise[1]
     shifts_of = counts - lengths + 1.0
 
     first, last = max(row - block.halo, 0), min(row + block.halo + 1, block.rows)
