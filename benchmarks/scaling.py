@@ -160,7 +160,8 @@ def main(words):
     for line, make, count, unit in (case for case in CASES if any(word in case[0] for word in words or [""])):
         one, usual, large = (line.format(make(size)) for size in (1, count, 10 * count))
         with tempfile.TemporaryDirectory() as kernels:
-            cold, floor, warm, ten = (measured(each, NUMBA_CACHE_DIR=kernels) for each in (usual, one, usual, large))
+            runs = [measured(each, NUMBA_CACHE_DIR=kernels) for each in (usual, one, one, usual, large)]
+        cold, _, floor, warm, ten = runs  # a lone image may have kernels of its own to compile
         times = (f"{seconds:.1f}" for seconds in (floor[0], cold[0], warm[0], in_python(usual), ten[0]))
         shown = re.sub(r" (--[a-z]+ (?=\{)|--spacing \S+ )?(\{\}|\w+\d+(\.\w+|s))| -o out(?!/)|out/", "", line)
         row(f"`{shown}`", f"{count} {unit}", *times, f"{warm[1]:.0f}", f"{ten[1]:.0f}")

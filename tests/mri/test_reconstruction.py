@@ -37,6 +37,18 @@ def test_methods_and_patterns(method, pattern, calibration):
     assert score(mri.reconstruct(part, method)) < nrmse(root_sum_of_squares(part), root_sum_of_squares(FULL)) / 3
 
 
+def test_one_coil_is_filled_in_by_its_smooth_phase():
+    full = mri.simulate(coils=1, shape=SHAPE, size=0.7, snr=150, seed=5).samples[0]
+    part = full * mri.make_mask("vd2d", SHAPE, 2)
+    assert score(mri.reconstruct(part), full) < 0.8 * score(mri.reconstruct(part, mri.Sake()), full)
+
+
+def test_a_subject_is_the_same_however_it_is_simulated():
+    options = {"coils": 2, "shape": (24, 20), "slices": 5}
+    lazy = mri.simulate(**options, lazy=True, threads=3)
+    np.testing.assert_array_equal(lazy.samples[:], mri.simulate(**options, threads=1).samples)
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1e15j])
 def test_scale_changes_nothing(scale):
     usual, scaled = mri.reconstruct(FULL * MASK), mri.reconstruct(FULL * MASK * np.complex64(scale))

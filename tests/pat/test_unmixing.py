@@ -41,6 +41,15 @@ def test_an_exact_mixture_is_recovered(non_negative, scale):
     assert result.mean_so2 == pytest.approx([so2[DISC].mean()])
 
 
+def test_lazy_maps_are_the_same():
+    image = Image(np.concatenate([mixture(0.2), mixture(0.9)]), GRID)
+    whole, lazy = unmix(image, WAVELENGTHS), unmix(image, WAVELENGTHS, lazy=True)
+    assert isinstance(lazy.so2, Frames)
+    assert lazy.mean_so2 == pytest.approx([0.2, 0.9])
+    for name in ("hb", "hbo2", "total", "so2", "tissue"):
+        np.testing.assert_array_equal(getattr(lazy, name)[:], getattr(whole, name), strict=True)
+
+
 def test_both_fits_match_scipy_and_numpy():
     values = np.random.default_rng(0).standard_normal((1, 4, 10, 20)) + 0.5
     image, spectra = Image(values, Grid.cartesian((0, 1), (0, 1), (10, 20))), absorption(WAVELENGTHS)

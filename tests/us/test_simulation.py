@@ -63,12 +63,31 @@ def test_doppler_finds_flow_under_strong_tissue(clutter):
     assert abs(np.median(us.doppler(data, result.grid, clutter="none").velocity_m_s)) < 0.005
 
 
+@pytest.mark.parametrize("clutter", ["polynomial", "svd"])
+def test_doppler_is_the_same_a_few_frames_at_a_time(clutter, monkeypatch):
+    flow = us.Phantom.points([(0.001, 0.01)], velocities_m_s=(0, -0.06))
+    data = simulate(flow + us.Phantom.points([(0.001, 0.0101)], 10), frames=12, prf_hz=9000)
+    whole = us.doppler(data, around(0.001, 0.01, 3e-4), clutter=clutter)
+    monkeypatch.setattr("sigvox.us.flow._VALUES_AT_ONCE", 5 * whole.grid.size)
+    parts = us.doppler(data, whole.grid, clutter=clutter, lazy=True)
+    np.testing.assert_allclose(parts.velocity_m_s, whole.velocity_m_s, atol=1e-4)
+    np.testing.assert_allclose(parts.power, whole.power, rtol=1e-3)
+
+
+def test_what_the_image_does_not_show_is_not_measured():
+    image = us.beamform(simulate(us.Phantom.points([(0, 0.01)])), around(0, 0.01, 2e-3))
+    assert us.measure_point(image, 0, 0.01).lateral_width_m < 3 * WAVELENGTH
+    assert np.isnan(us.measure_point(image, 2e-4, 0.01, within_m=6e-5).lateral_width_m)
+    with pytest.raises(SigvoxError, match="mostly outside"):
+        us.measure_cyst(image, 0.0032, 0.01, 0.002)
+
+
 def test_doppler_keeps_its_scale_when_frames_or_transmits_are_skipped():
     data = simulate(us.Phantom.points([(0, 0.01)], velocities_m_s=(0, 0.03)), frames=8, prf_hz=9000)
     thinned = data.select(frames=slice(None, None, 2), transmits=1)
     velocity = us.doppler(thinned, around(0, 0.01, 2e-4), clutter="none").velocity_m_s
     assert np.median(velocity) == pytest.approx(-0.03, rel=0.05)
-    with pytest.raises(SigvoxError, match="evenly spaced"):
+    with pytest.raises(SigvoxError, match="equal steps"):
         us.doppler(data.select(frames=[0, 1, 5]))
     with pytest.raises(SigvoxError, match="needs 3 frames"):
         us.doppler(echoes([(0, 0.01)]))

@@ -22,12 +22,12 @@ def closeness(image: np.ndarray, baseline: np.ndarray, target: np.ndarray, where
 def half_width(profile: np.ndarray, peak: int) -> float:
     """The width in samples at which an amplitude profile has fallen to half (-6 dB) on each side of `peak`.
 
-    NaN if it does not fall that far on both sides.
+    NaN if it does not fall that far on both sides, or first rises above the peak, which is then another's flank.
     """
     half, width = profile[peak] / 2, 0.0
     for side in (profile[peak:], profile[peak::-1]):
         below = np.flatnonzero(side < half)
-        if not len(below):
+        if not len(below) or side[: below[0]].max(initial=0) > side[0]:
             return float("nan")
         k = below[0]
         width += k - 1 + (side[k - 1] - half) / (side[k - 1] - side[k])

@@ -60,7 +60,13 @@ def _pool(threads: int, process: int) -> Executor:
 
 def spread(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
     """Map over the shared pool. With one thread or one item it stays on this thread, so it may be on the pool."""
-    return list(map(function, items) if min(threads, len(items)) < 2 else thread_pool(threads).map(function, items))
+    if min(threads, len(items)) < 2:
+        return list(map(function, items))
+    if len(items) > threads:
+        return list(thread_pool(threads).map(function, items))
+    # The C allocator keeps freed memory for each thread, so a caller that only waited would hold a share in vain.
+    others = thread_pool(threads - 1).map(function, items[1:])
+    return [function(items[0]), *others]
 
 
 class _BlasLimit:

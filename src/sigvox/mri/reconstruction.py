@@ -46,7 +46,7 @@ def reconstruct(
     """Fill in the missing samples of each slice.
 
     kspace: a scan, or a centred complex array (..., coils, ny, nx) that is zero where not sampled.
-    method: SAKE with an automatic rank if absent; LORAKS if there is a partial Fourier gap.
+    method: SAKE with an automatic rank if absent; LORAKS for a partial Fourier gap or a single coil.
     mask: true where sampled. Samples outside it are ignored.
     coils: more coils than this are compressed for the solve. A rank counts the compressed matrix's columns.
     model: for the "auto" and "ard" ranks; the shipped one if absent.
@@ -86,8 +86,9 @@ def reconstruct(
 
 
 def usual_method(data: KSpace) -> Method:
-    """SAKE, but only LORAKS's S matrix can fill a partial Fourier gap."""
-    return Loraks() if is_partial_fourier(overall_mask(data)[window(extent_of(data))]) else Sake()
+    """SAKE, but only LORAKS's S matrix can fill a partial Fourier gap, and one coil leaves SAKE little to go on."""
+    gap = is_partial_fourier(overall_mask(data)[window(extent_of(data))])
+    return Loraks() if gap or data.samples.shape[1] == 1 else Sake()
 
 
 def as_kspace(kspace: KSpace | Array, mask: Array | None = None) -> KSpace:

@@ -13,7 +13,7 @@ from sigvox.us.bmode import check_linear
 
 @dataclass(frozen=True)
 class PointMeasure:
-    """Where a point's peak is, and its widths at -6 dB. A width is NaN if the image ends before that level."""
+    """Where a point's peak is, and its widths at -6 dB. A width is NaN if the image ends or brightens first."""
 
     x_m: float
     z_m: float
@@ -68,10 +68,10 @@ def measure_cyst(image: Image, x_m: float, z_m: float, radius_m: float, *, frame
     distances, values = _distances_m(flat, x_m, z_m), flat.values[0]
     inside = values[distances <= 0.8 * radius_m]
     outside = values[(distances >= 1.2 * radius_m) & (distances <= 1.6 * radius_m)]
-    if min(inside.size, outside.size) < 8:
+    if min(inside.size, outside.size) < 8 or distances.min() > max(0.4 * radius_m, flat.grid.spacing[0]):
         raise SigvoxError(
-            f"a cyst of radius {radius_m * 1e3:g} mm at ({x_m * 1e3:g}, {z_m * 1e3:g}) mm covers too few of the "
-            "image's pixels: check its place, size and unit"
+            f"a cyst of radius {radius_m * 1e3:g} mm at ({x_m * 1e3:g}, {z_m * 1e3:g}) mm lies mostly outside the "
+            "image, or covers too few pixels: check its place, size and unit"
         )
     return CystMeasure(
         metrics.contrast_db(inside, outside), metrics.cnr(inside, outside), metrics.gcnr(inside, outside)

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -74,6 +75,14 @@ def test_dicom_puts_the_points_where_they_were(oblique, tmp_path):
         (along, down), (row_mm, column_mm) = np.reshape(file.ImageOrientationPatient, (2, 3)), file.PixelSpacing
         found = np.array(file.ImagePositionPatient) + column * column_mm * along + row * row_mm * down
         assert_allclose(found, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1e3])
+def test_dicom_has_a_window_at_any_scale(oblique, tmp_path, scale):
+    pydicom = pytest.importorskip("pydicom")
+    save_result(replace(oblique, image=oblique.image * scale), tmp_path / "a.dcm")
+    file = pydicom.dcmread(min(tmp_path.glob("*.dcm")))
+    assert (file.VOILUTFunction, file.WindowWidth) == ("LINEAR_EXACT", pytest.approx(scale * oblique.image.max()))
 
 
 @pytest.fixture

@@ -45,8 +45,8 @@ def write(volumes: np.ndarray, geometry: Geometry, path: Path, *, phase: bool) -
     (file.SpacingBetweenSlices,) = decimals([abs(affine_mm[:, 0] @ np.cross(along_row, down_column))])
     file.RescaleSlope, file.RescaleIntercept = decimals([slope, low])
     file.RescaleType = "US"  # unspecified
-    if high - low >= 1:  # the default window function allows no narrower one
-        file.WindowCenter, file.WindowWidth = decimals([(low + high) / 2, high - low])
+    file.WindowCenter, file.WindowWidth = decimals([(low + high) / 2, high - low])
+    file.VOILUTFunction = "LINEAR_EXACT"  # the default function allows no window narrower than 1
 
     with ExitStack() as pending:
         for number, name in enumerate(names(path, volumes.shape[0] * volumes.shape[1])):
