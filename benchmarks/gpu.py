@@ -1,20 +1,19 @@
-"""The reference job on a CUDA GPU: python benchmarks/gpu.py.
+"""A CUDA GPU beside its own machine's CPU: python benchmarks/gpu.py [ultrasound photoacoustics training].
 
-Transfers are timed apart. If mach and CuPy are installed, mach's delay-and-sum is timed too.
+If mach and CuPy are installed, mach's delay-and-sum is timed too.
 """
 
+import sys
+import tempfile
+import time
 from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import torch
-from jobs import JOBS, best_time, named, row
+from jobs import JOBS, best_time, machine, named, row
 
-from sigvox import us
-from sigvox.core.devices import find_device
-
-TARGETS_MS = {"das": 17, "cf": None, "able": 88, "published": 88, "mv": 4900}
-"""A tenth of the times in zea's ABLE example."""
+from sigvox import Grid, pat, seg, us
 
 
 def milliseconds(run):
@@ -23,7 +22,11 @@ def milliseconds(run):
         torch.cuda.synchronize()
 
     finished()
-    return f"{best_time(finished) * 1e3:.1f}"
+    return f"{best_time(finished, 1.0) * 1e3:.1f}"
+
+
+def apart(ours, theirs):
+    return f"{np.linalg.norm(ours - theirs) / np.linalg.norm(theirs):.0e}"
 
 
 def mach_runner(data, grid):
@@ -44,32 +47,60 @@ def mach_runner(data, grid):
             mach.beamform(
                 record, elements, points, times, out=out, rx_start_s=0.0, f_number=1e-3, tukey_alpha=0.0, **physics
             )
+        return out
 
     return run
 
 
-def main():
-    device, job = find_device("cuda"), JOBS["reference"]
-    data = job.data()
-    samples = torch.from_numpy(data.samples).to(device)
-    print(torch.cuda.get_device_name(), "\n")
-    print("| Step | Time (ms) | Target (ms) | Error against the CPU |\n|---|---|---|---|")
-    row("samples to the GPU", milliseconds(lambda: torch.from_numpy(data.samples).to(device)), "", "")
-    there = replace(data, samples=samples)
-    for name, target in TARGETS_MS.items():
-        method = named(name)
-        ours, cpu = (us.beamform(d.select(transmits=0), job.grid, method, f_number=0).values for d in (there, data))
-        error = np.linalg.norm(ours.cpu().numpy() - cpu) / np.linalg.norm(cpu)
-        row(
-            name,
-            milliseconds(lambda m=method: us.beamform(there, job.grid, m, f_number=0)),
-            str(target or ""),
-            f"{error:.0e}",
-        )
-    row("image from the GPU", milliseconds(ours.cpu), "", "")
-    if find_spec("mach"):
-        row("mach das", milliseconds(mach_runner(data, job.grid)), "", "")
+def beside(name, run, here, there):
+    """`run` on samples in the GPU's memory, and on the same in the CPU's."""
+    start, cpu = time.perf_counter(), run(here)
+    seconds = time.perf_counter() - start
+    slow = f"{seconds * 1e3:.0f}" if seconds > 10 else milliseconds(lambda: run(here))
+    row(name, milliseconds(lambda: run(there)), slow, apart(run(there).cpu().numpy(), cpu))
+
+
+def ultrasound():
+    for size, names in (("reference", "das cf gcf dmas able published mv"), ("small", "das able mv emv")):
+        job, data = JOBS[size], JOBS[size].data()
+        there = replace(data, samples=torch.from_numpy(data.samples).cuda())
+        row(f"{size}: samples to the GPU", milliseconds(lambda d=data: torch.from_numpy(d.samples).cuda()), "", "")
+        if find_spec("mach"):
+            run, ours = mach_runner(data, job.grid), us.beamform(data, job.grid, f_number=0).values
+            row(f"{size}: mach", milliseconds(run), "", apart(run().get().reshape(ours.shape), ours))
+        for name in names.split():
+            options = {"grid": job.grid, "method": named(name, len(job.probe)), "f_number": 0}
+            beside(f"{size}: {name}", lambda scan, given=options: us.beamform(scan, **given).values, data, there)
+
+
+def photoacoustics():
+    grid, sensors = Grid.cartesian((-0.0125, 0.0125), (-0.0125, 0.0125), (256, 256)), pat.arc(256, 0.04, 4.7)
+    model = pat.WaveModel(
+        grid, sensors_m=sensors, times_s=np.arange(2030) / 4e7, sound_speed_m_s=1500.0, propagation="3d"
+    )
+    for frames in (1, 32):
+        scan = pat.simulate(model, np.stack([pat.phantom("rectangles", 256, n) for n in range(frames)]), snr_db=20)
+        there = replace(scan, traces=torch.tensor(scan.traces).cuda())
+        for method in (pat.Backprojection(), pat.Tikhonov(), pat.TotalVariation(), pat.Unrolled.load()):
+            beside(f"{frames}: {method.name}", lambda one, m=method: pat.reconstruct(one, grid, m).values, scan, there)
+
+
+def training():
+    """A step of the default segmenter, whose time does not depend on its pictures."""
+    rng, times = np.random.default_rng(0), []
+    mask = np.hypot(*np.ogrid[-128:128, -128:128]) < 50
+    examples = [seg.Example(str(n), rng.integers(1, 255, mask.shape, np.uint8), mask, group=n) for n in range(40)]
+    for device, steps in (("cuda", 150), ("cpu", 25)):
+        stamps = []
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"start": "random", "progress": lambda _, noted=stamps: noted.append(time.perf_counter())}
+            seg.train(examples, folder, seg.Settings(steps=steps), device=device, **options)
+        times.append(f"{np.diff(stamps[steps // 3 :]).mean() * 1e3:.0f}")
+    row("a step of seg train", *times, "")
 
 
 if __name__ == "__main__":
-    main()
+    print(f"{torch.cuda.get_device_name()}; {machine()}\n")
+    row("Job", "GPU (ms)", "CPU (ms)", "Difference")
+    for part in sys.argv[1:] or ["ultrasound", "photoacoustics", "training"]:
+        {"ultrasound": ultrasound, "photoacoustics": photoacoustics, "training": training}[part]()

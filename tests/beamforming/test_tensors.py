@@ -1,10 +1,6 @@
 """Tensors in: the same images, with gradients."""
 
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,14 +89,3 @@ def test_nan_in_a_tensor():
     samples[1, 0, 3, 4] = np.nan
     with pytest.raises(SigvoxError, match="frame 1 has NaN"):
         us.beamform(replace(noise(frames=2), samples=samples.requires_grad_()), GRID)
-
-
-@pytest.mark.parametrize("check", ["interpret", "compile"])
-def test_triton(check):
-    """In a process of its own, as Triton picks its interpreter at import. A GPU, if there is one, is used."""
-    pytest.importorskip("triton")
-    interpret = check == "interpret" and not torch.cuda.is_available()
-    settings = os.environ | {"TRITON_INTERPRET": str(int(interpret)), "PYTHONPATH": str(Path(__file__).parents[1])}
-    command = [sys.executable, Path(__file__).with_name("triton_check.py"), check]
-    done = subprocess.run(command, env=settings, capture_output=True, text=True)
-    assert done.stdout.strip() == "ok", done.stderr

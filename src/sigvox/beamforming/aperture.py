@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,17 +91,41 @@ class Receiver:
 
 
 @dataclass(frozen=True, eq=False)
+class Subapertures:
+    """How minimum variance cuts up each pixel's aperture. The arrays broadcast to (rows, columns, any).
+
+    order: the elements, with the active ones first. count, length: N and M, which is at most `longest`.
+    shares: what each sub-aperture counts for in the mean. loading: what is added to the covariance's diagonal.
+    """
+
+    order: Array
+    count: Array
+    length: Array
+    longest: int
+    shares: Array
+    loading: Array
+
+
+Solver = Callable[[Array, int, Subapertures, Array | None], tuple[Array, Array]]
+"""A kernel from samples, a halo, their sub-apertures and a scale to minimum variance's value and 1^H R^-1 1.
+
+R is the sum of outer products times the scale, or with none over its trace, and is then loaded."""
+
+
+@dataclass(frozen=True, eq=False)
 class Aperture:
     """What a method sees of a patch of pixels.
 
     samples: (..., rows, columns, elements), delayed and complex, with no weight applied.
     weights: (rows, columns, elements), the window; zero marks an element that is not active for the pixel.
     halo: how many rows above and below a pixel the method averages over.
+    solver: the device's own, if it has one.
     """
 
     samples: Array
     weights: Array
     halo: int = 0
+    solver: Solver | None = None
 
     @property
     def windowed(self) -> Array:

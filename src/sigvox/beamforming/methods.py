@@ -51,8 +51,8 @@ class Method(ABC):
         """The weights that a learned method has."""
         return []
 
-    def footprint(self, elements: int, halo: int) -> int:
-        """About how many complex numbers the plain definition holds for each pixel."""
+    def footprint(self, elements: int, halo: int, fused: bool = False) -> int:
+        """About how many complex numbers the plain definition holds for each pixel; if `fused`, given a solver."""
         return 8 * elements
 
 

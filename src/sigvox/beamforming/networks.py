@@ -9,7 +9,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from sigvox.beamforming.aperture import Aperture
+from sigvox.beamforming.aperture import Aperture, Subapertures
 from sigvox.beamforming.kernels import compact, dense
 from sigvox.beamforming.kernels.compact import CANDIDATES, CELLS, FEATURES, FLOOR, MOST_GAIN, SIDE_BEAMS, STEERING
 from sigvox.beamforming.methods import Kernel
@@ -155,14 +155,20 @@ class Compact:
     def _adapt(self, aperture: Aperture, cells: Array, window: Array, unit: Array, count: Array) -> tuple[Array, Array]:
         """Minimum variance on the cells, and 1^H R^-1 1 with R over the elements' power. Both are (..., 1)."""
         xp, size, shifts = namespace(cells), self.subarray, CELLS - self.subarray + 1
+        # A cell averages the noise of its elements, so the loading that stands for that noise shrinks alike.
+        loading = self.loading * CELLS / xp.clip(count, 1.0, None)
+        shares = window[..., :shifts] * window[..., size - 1 :]
+        shares = ratio(shares, shares.sum(-1)[..., None])
+        if aperture.solver:
+            order, whole, length = (like(values, cells) for values in (np.arange(CELLS), [CELLS], [size]))
+            parts = Subapertures(order, whole, length, size, shares, loading)
+            value, sharpness = aperture.solver(cells, aperture.halo, parts, unit / shifts)
+            return value[..., None], sharpness[..., None]
         hankel = xp.stack([cells[..., shift : shift + size] for shift in range(shifts)], axis=-2)
         own = xp.reshape(hankel.mT @ hankel.conj(), (*cells.shape[:-1], -1))
         matrix = xp.reshape(sum(aperture.shifted(own)) * (unit / shifts), (*cells.shape[:-1], size, size))
-        # A cell averages the noise of its elements, so the loading that stands for that noise shrinks alike.
-        loading = self.loading * CELLS / xp.clip(count, 1.0, None)
         matrix = matrix + like(np.eye(size), cells) * loading[..., None]
-        shares = window[..., :shifts] * window[..., size - 1 :]
-        mean = (hankel * ratio(shares, shares.sum(-1)[..., None])[..., None]).sum(-2)
+        mean = (hankel * shares[..., None]).sum(-2)
         solved = linalg("solve", matrix, xp.ones_like(mean)[..., None])[..., 0]
         sharpness = solved.real.sum(-1)[..., None]
         return (solved.conj() * mean).sum(-1)[..., None] / sharpness, sharpness
@@ -192,7 +198,8 @@ def _shrink(aperture: Aperture) -> tuple[Array, Array, Array, Array]:
     edges = like(np.linspace(0, 1, CELLS + 1), ends) * count
     covered = xp.clip(edges[..., None] - (ends - active)[..., None, :], 0.0, 1.0) * active[..., None, :]
     overlaps = ratio((covered[..., 1:, :] - covered[..., :-1, :]) * CELLS, count[..., None])
-    parts = overlaps @ xp.stack([x.real, x.imag, xp.broadcast_to(aperture.weights, x.shape)], axis=-1)
+    columns = xp.moveaxis(xp.reshape(x, (-1, *x.shape[-3:])), 0, -1)  # so that all images share one product
+    cells = xp.moveaxis(overlaps @ columns.real + 1j * (overlaps @ columns.imag), -1, 0)
     triangle = xp.minimum(ends - 0.5, count - ends + 0.5) * active
     level = ratio((power(x) * triangle).sum(-1), triangle.sum(-1))[..., None]
-    return parts[..., 0] + 1j * parts[..., 1], parts[..., 2], level, count
+    return xp.reshape(cells, (*x.shape[:-1], CELLS)), (overlaps @ aperture.weights[..., None])[..., 0], level, count

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigvox.beamforming.aperture import Aperture
+from sigvox.beamforming.aperture import Aperture, Subapertures
 from sigvox.beamforming.kernels import eigenspace, variance
 from sigvox.beamforming.methods import Kernel, Method
 from sigvox.core.arrays import Array, linalg, namespace, ratio
@@ -49,38 +49,44 @@ class MinimumVariance(Method):
             raise SigvoxError(f"a sub-aperture of {self.subarray} is longer than the {elements} elements")
         return int(self.subarray or max(1, min(elements // 2, LONGEST_DEFAULT)))
 
-    def _covariance(self, aperture: Aperture) -> tuple[Array, Array, Array]:
-        """The loaded R over its trace, ones and m. Each is padded, from a pixel's own M to the longest."""
-        xp, elements = namespace(aperture.samples), aperture.samples.shape[-1]
-        longest, index = self._longest(elements), xp.arange(elements, device=aperture.samples.device)
-        count = (aperture.weights > 0).sum(-1)[..., None]
+    def _cut(self, aperture: Aperture) -> Subapertures:
+        xp, weights, elements = namespace(aperture.samples), aperture.weights, aperture.samples.shape[-1]
+        longest, count = self._longest(elements), (weights > 0).sum(-1)[..., None]
         length = count * longest // elements if self.subarray else xp.clip(count // 2, None, longest)
         length = xp.clip(length, 1, None)
-        shifts = index[: int((count - length).max()) + 2]
-        ones, in_use = index[:longest] < length, shifts <= count - length
-        order = xp.argsort(-aperture.active, axis=-1, stable=True)  # the active elements come first
-        hankel = xp.clip(shifts[:, None] + index[:longest], None, elements - 1)
+        shifts = xp.arange(min(int((count - length).max()) + 2, elements), device=weights.device)
+        order = xp.argsort(-aperture.active, axis=-1, stable=True)
+        window = xp.take_along_axis(weights, order, axis=-1)
+        far_end = xp.take_along_axis(window, xp.clip(shifts + length - 1, None, elements - 1), axis=-1)
+        shares = window[..., : len(shifts)] * far_end * (shifts <= count - length)
+        loading = self.loading / xp.astype(length, weights.dtype)
+        return Subapertures(order, count, length, longest, ratio(shares, shares.sum(-1)[..., None]), loading)
+
+    def _covariance(self, aperture: Aperture) -> tuple[Array, Array, Array]:
+        """The loaded R over its trace, ones and m. Each is padded, from a pixel's own M to the longest."""
+        xp, elements, parts = namespace(aperture.samples), aperture.samples.shape[-1], self._cut(aperture)
+        shifts, index = (xp.arange(n, device=parts.order.device) for n in (parts.shares.shape[-1], parts.longest))
+        ones, in_use = index < parts.length, shifts <= parts.count - parts.length
+        hankel = xp.clip(shifts[:, None] + index, None, elements - 1)
 
         def subapertures(x: Array) -> Array:
-            packed = xp.take_along_axis(x, xp.broadcast_to(order, x.shape), axis=-1)
+            packed = xp.take_along_axis(x, xp.broadcast_to(parts.order, x.shape), axis=-1)
             return packed[..., hankel] * (in_use[..., None] & ones[..., None, :])
 
         near = map(subapertures, aperture.shifted(aperture.samples))
         matrix: Array = sum(x.mT @ x.conj() for x in near)
-        identity = index[:longest, None] == index[:longest]
-        trace = (matrix.real * identity).sum((-2, -1))[..., None, None]
-        matrix = ratio(matrix, trace) + xp.astype(identity, trace.dtype) * self.loading / length[..., None]
-
-        window = xp.take_along_axis(aperture.weights, order, axis=-1)
-        far_end = xp.take_along_axis(window, xp.clip(shifts + length - 1, None, elements - 1), axis=-1)
-        shares = window[..., xp.clip(shifts, None, elements - 1)] * far_end * in_use
-        mean = (subapertures(aperture.samples) * ratio(shares, shares.sum(-1)[..., None])[..., None]).sum(-2)
+        identity = index[:, None] == index
+        matrix = ratio(matrix, (matrix.real * identity).sum((-2, -1))[..., None, None])
+        matrix = matrix + identity * parts.loading[..., None]
+        mean = (subapertures(aperture.samples) * parts.shares[..., None]).sum(-2)
         return xp.astype(matrix, mean.dtype), xp.broadcast_to(xp.astype(ones, mean.dtype), mean.shape), mean
 
     def _project(self, matrix: Array, vector: Array) -> Array:
         return vector
 
     def __call__(self, aperture: Aperture) -> Array:
+        if aperture.solver and type(self) is MinimumVariance:
+            return aperture.solver(aperture.samples, aperture.halo, self._cut(aperture), None)[0]
         matrix, ones, mean = self._covariance(aperture)
         solved = linalg("solve", matrix, ones[..., None])[..., 0]
         return (self._project(matrix, solved).conj() * mean).sum(-1) / (solved * ones).sum(-1).real
@@ -90,7 +96,9 @@ class MinimumVariance(Method):
         settings = np.array([longest, self.loading, self.subarray is None], np.float32)
         return Kernel(variance.minimum_variance, settings, variance.room(elements, longest, halo))
 
-    def footprint(self, elements: int, halo: int) -> int:
+    def footprint(self, elements: int, halo: int, fused: bool = False) -> int:
+        if fused and type(self) is MinimumVariance:
+            return super().footprint(elements, halo)
         return 4 * elements * self._longest(elements) + 2 * halo * elements
 
 

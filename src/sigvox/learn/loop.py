@@ -144,10 +144,13 @@ def _orthogonal_step(parameters: Sequence[Tensor], optimiser: torch.optim.Adam, 
     torch.nn.utils.clip_grad_norm_(parameters, 1.0)
     before = {weight: weight.clone() for weight in parameters if _is_matrix(weight)}
     optimiser.step()
-    for weight, start in before.items():
-        momentum = (0.9 * optimiser.state[weight]["exp_avg"] + 0.1 * weight.grad).flatten(1)  # type: ignore[operator]
-        step = _orthogonalised(momentum).reshape(weight.shape)
-        weight.copy_(start - rate * 0.2 * max(momentum.shape) ** 0.5 * step)
+    # A GPU takes as long over one small matrix as over all of them.
+    for weights in [[weight] for weight in before] if parameters[0].is_cpu else filter(None, [list(before)]):
+        momenta = [optimiser.state[weight]["exp_avg"].lerp(weight.grad, 0.1).flatten(1) for weight in weights]
+        for weight, step in zip(weights, _orthogonalised(momenta), strict=True):
+            torch.add(
+                before[weight], step.reshape(weight.shape), alpha=-rate * 0.2 * max(step.shape) ** 0.5, out=weight
+            )
 
 
 def _is_matrix(weight: Tensor) -> bool:
@@ -155,15 +158,21 @@ def _is_matrix(weight: Tensor) -> bool:
     return weight.ndim == 4 and min(weight.shape[:2]) > 1 and weight.numel() <= 2**18
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with every singular value near one, by five Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+def _orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """The matrices with every singular value near one, by five Newton-Schulz steps. Zeros pad them to one shape."""
+
+    def corner(padded: Tensor, rows: int, columns: int) -> Tensor:
+        return (padded.T if rows > columns else padded)[:rows, :columns]
+
+    shapes = [matrix.shape for matrix in matrices]
+    stack = matrices[0].new_zeros(len(shapes), max(map(min, shapes)), max(map(max, shapes)))
+    for padded, matrix in zip(stack, matrices, strict=True):
+        corner(padded, *matrix.shape).copy_(matrix)
+    stack = stack / (stack.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix
+        gram = stack @ stack.mT
+        stack = 3.4445 * stack + (2.0315 * gram @ gram - 4.775 * gram) @ stack
+    return [corner(padded, *shape) for padded, shape in zip(stack, shapes, strict=True)]
 
 
 def _store(

@@ -31,6 +31,9 @@ from sigvox.pat.waves.model import WaveModel
 _IMAGES_AT_ONCE, _VALUES_AT_ONCE = 8, 2**23
 """The kernels take eight images side by side, unless they are too large."""
 
+_GPU_GROUPS = 4
+"""A GPU takes this many such groups as one, as it mostly waits for its next order."""
+
 
 def reconstruct(
     recording: Recording,
@@ -96,6 +99,8 @@ def _batches(
     grid, threads = model.grid, model.threads
     solo, each = WaveModel.on(model.geometry, 1), math.prod(traces.shape[1:-2])
     size = int(np.clip(_VALUES_AT_ONCE // max(4 * grid.size, math.prod(model.traces_shape)), 1, _IMAGES_AT_ONCE))
+    if place is not None and place.type != "cpu":
+        size, threads = _GPU_GROUPS * size, 1
     step = max(size * threads // each, 1)
     for start in range(0, len(traces), step):
         frames = traces[start : start + step]

@@ -97,5 +97,5 @@ class Able(Method):
     def kernel(self, elements: int, halo: int) -> Kernel:
         return self.network.kernel(self.layers, elements, halo)
 
-    def footprint(self, elements: int, halo: int) -> int:
-        return 64 * elements + 2048
+    def footprint(self, elements: int, halo: int, fused: bool = False) -> int:
+        return 8 * elements + 256 if fused else 64 * elements + 2048

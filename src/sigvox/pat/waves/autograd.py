@@ -9,15 +9,19 @@ from torch import Tensor
 
 from sigvox.core.arrays import to_numpy
 
-Operator = Callable[[np.ndarray], np.ndarray]
+Operator = Callable[[Tensor], Tensor]
 
 
 class Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor, operator: Operator, adjoint: Operator) -> Tensor:
         context.pair = adjoint, operator
-        return torch.from_numpy(np.ascontiguousarray(operator(to_numpy(values)), np.float32))
+        return operator(values)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         return Linear.apply(gradients[0], *context.pair), None, None
+
+
+def on_tensors(operator: Callable[[np.ndarray, int], np.ndarray], threads: int) -> Operator:
+    return lambda values: torch.from_numpy(np.ascontiguousarray(operator(to_numpy(values), threads), np.float32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -131,9 +131,9 @@ class WaveModel:
         plain = precise or values.device.type != "cpu" or (is_tensor(speed) and speed.requires_grad)
         if plain or (adjoint is None and values.requires_grad):
             return operator(values).reshape(*stack, *gives)
-        from sigvox.pat.waves.autograd import Linear
+        from sigvox.pat.waves.autograd import Linear, on_tensors
 
-        pair = (function and partial(function, threads=self.threads) for function in (operator, adjoint))
+        pair = (function and on_tensors(function, self.threads) for function in (operator, adjoint))
         return Linear.apply(values, *pair).reshape(*stack, *gives)
 
 

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from sigvox.core.arrays import Array, is_tensor, like, namespace
+from sigvox.core.devices import takes_triton
 from sigvox.core.lanes import LANES
 from sigvox.core.parallel import lazy, one_blas_thread, spread
 from sigvox.pat import medium
@@ -28,6 +29,7 @@ from sigvox.pat.waves.kernels.binning import FINE, SMOOTHING, THINNING
 from sigvox.pat.waves.spectra import band_passed
 
 _PAIRS_A_TASK, _PAIRS_AT_ONCE = 200_000, 2**24
+_RUNS = np.pad(SMOOTHING, (0, -len(SMOOTHING) % THINNING)).reshape(-1, THINNING)
 
 
 class Rings:
@@ -49,11 +51,12 @@ class Rings:
         end = far + margin if geometry.propagation == "3d" else np.inf
         self.heard = slice(*np.searchsorted(travelled, [near - margin, end]).tolist())
         self._tables: dict[green.Kind, np.ndarray] = {}
+        self._copies: dict[tuple[Any, ...], Array] = {}
 
     def retimed(self, geometry: Geometry) -> Rings:
         """For delay-and-sum of this engine's profiles on a grid and in tissue that differ a little."""
         other = copy.copy(self)
-        other.geometry = geometry
+        other.geometry, other._copies = geometry, {}
         vars(other).pop("layout", None)
         return other
 
@@ -100,7 +103,7 @@ class Rings:
 
     def _forward_table(self, model: Array) -> Array:
         """A speed that wants a gradient enters through the table's tangent."""
-        table, speed = like(self.table("forward"), model), self.geometry.speed
+        table, speed = self._held("forward", self.table("forward"), model), self.geometry.speed
         if is_tensor(model) and is_tensor(speed) and speed.requires_grad:
             return table + like(speed - speed.detach(), model) * like(self.table("speed"), model)
         return table
@@ -118,14 +121,16 @@ class Rings:
         """A'A, which never visits the time axis."""
         if is_tensor(images) and is_tensor(self.geometry.speed):
             return self.adjoint(self.forward(images))
-        return self.delay_and_sum(self._bin(images, like(self._gram, images), threads), threads)
+        return self.delay_and_sum(self._bin(images, self._held("gram", self._gram, images), threads), threads)
 
     def profiles(self, traces: Array, kind: green.Kind, threads: int | None = None) -> Array:
         """Raw traces through the band-pass and one of the inverse filters, as (images, sensors, bins)."""
-        return _product(traces, like(self.table(kind), traces).T, threads)
+        return _product(traces, self._held(kind, self.table(kind), traces).T, threads)
 
     def _bin(self, images: Array, matrix: Array, threads: int | None) -> Array:
         """bin(images) @ matrix."""
+        if takes_triton(images):
+            return self._thin(self._on_gpu(images, None, gather=False)) @ matrix
         if threads is None:
             rings = [self._thin(self._deposit(images, *place)) for _, place in self._places(images)]
             return namespace(images).concat(rings, axis=1) @ matrix
@@ -144,10 +149,10 @@ class Rings:
 
     def delay_and_sum(self, rings: Array, threads: int | None = None, tilts: np.ndarray | None = None) -> Array:
         """The adjoint of binning. A sensor's `tilts` (a, b, c) weigh it by a + b z + c x, in `layout`'s units."""
+        if takes_triton(rings):
+            return self._on_gpu(self._thicken(rings), tilts, gather=True)
         z, x, sensors, shape = self.layout
-        tilts = (
-            np.tile(np.array([1, 0, 0], np.float32), (len(sensors), 1)) if tilts is None else tilts.astype(np.float32)
-        )
+        tilts = self._level if tilts is None else tilts.astype(np.float32)
         if threads is None:
             xp, images = namespace(rings), 0
             for some, (bins, shares) in self._places(rings):
@@ -175,7 +180,12 @@ class Rings:
 
     @property
     def _fine_bins(self) -> int:
-        return THINNING * self.bins + len(SMOOTHING)
+        return THINNING * self.bins + _RUNS.size
+
+    @lazy
+    def _level(self) -> np.ndarray:
+        """The tilts that weigh every pixel by one."""
+        return np.tile(np.array([1, 0, 0], np.float32), (len(self.geometry.sensors_m), 1))
 
     def _places(self, model: Array) -> Iterator[tuple[slice, tuple[Array, Array]]]:
         """For some sensors at a time: each pixel's index among all their fine bins, and its share of the next bin."""
@@ -204,13 +214,34 @@ class Rings:
         return fine.view(len(images), len(bins), -1)
 
     def _thin(self, fine: Array) -> Array:
-        return sum(fine[..., tap::THINNING][..., : self.bins] * weight for tap, weight in enumerate(SMOOTHING.tolist()))
+        """A coarse bin takes its part of each of the next few runs of fine bins."""
+        parts = fine.reshape(*fine.shape[:2], -1, THINNING) @ self._held("runs", _RUNS, fine).T
+        return sum(parts[..., run : run + self.bins, run] for run in range(len(_RUNS)))
 
     def _thicken(self, rings: Array) -> Array:
-        fine = namespace(rings).zeros((*rings.shape[:2], self._fine_bins), dtype=rings.dtype, device=rings.device)
-        for tap, weight in enumerate(SMOOTHING.tolist()):
-            fine[..., tap : tap + THINNING * self.bins : THINNING] += rings * weight
-        return fine
+        shape = (*rings.shape[:2], self.bins + len(_RUNS), len(_RUNS))
+        parts = namespace(rings).zeros(shape, dtype=rings.dtype, device=rings.device)
+        for run in range(len(_RUNS)):
+            parts[..., run : run + self.bins, run] = rings
+        return (parts @ self._held("runs", _RUNS, rings)).reshape(*rings.shape[:2], -1)
+
+    def _held(self, name: str, table: np.ndarray, model: Array) -> Array:
+        """`like`, with one copy to each GPU."""
+        if not is_tensor(model) or model.is_cpu:
+            return like(table, model)
+        import torch
+
+        if (key := (name, model.device, model.dtype)) not in self._copies:
+            with torch.inference_mode(False):  # a later graph may use it
+                self._copies[key] = like(table, model)
+        return self._copies[key]
+
+    def _on_gpu(self, values: Array, tilts: np.ndarray | None, *, gather: bool) -> Array:
+        from sigvox.pat.waves.kernels import gpu
+
+        tables = [self._held(f"layout {index}", part, values) for index, part in enumerate(self.layout)]
+        tables.append(self._held("level", self._level, values) if tilts is None else like(tilts, values).contiguous())
+        return gpu.binned(values, tables, self._fine_bins, gather=gather)
 
 
 @cache

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from sigvox.core.progress import Advance, quiet
+from sigvox.learn.batches import Ahead
 from sigvox.learn.export import to_onnx
 from sigvox.learn.loop import Schedule, fit, seeded
 from sigvox.robot import rewards, task
@@ -62,13 +63,10 @@ def frames(env: ScanEnv, rng: np.random.Generator, scenes: int = _SCENES, pairs:
 @dataclass(frozen=True, eq=False)
 class _Lesson:
     model: StateModel
-    env: ScanEnv
-    seed: int
-    device: Any
+    batches: Ahead
 
     def loss(self, step: int) -> Tensor:
-        batch = frames(self.env, np.random.default_rng([self.seed, 1, step]))
-        return self.model.loss(*(part.to(self.device) for part in batch))
+        return self.model.loss(*self.batches(step))
 
     def held_out_loss(self) -> None:
         """Every frame is new, so the training loss is a held-out one."""
@@ -93,7 +91,7 @@ def train_states(
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     history = fit(
         [part for part in model.parameters() if part.requires_grad],
-        _Lesson(model, env, seed, device),
+        _Lesson(model, Ahead(lambda step: frames(env, np.random.default_rng([seed, 1, step])), steps, device)),
         Schedule(steps, 2e-3 if start else 4e-3),
         buffers=list(model.buffers()),
         checkpoint=checkpoint,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sigvox.core.parallel import lazy
+from sigvox.learn.batches import Ahead
 from sigvox.seg.training.networks import Network
 from sigvox.seg.training.settings import Settings
 from sigvox.seg.training.variation import varied
@@ -25,12 +28,18 @@ class Lesson:
     squares: np.ndarray
     settings: Settings
 
+    @lazy
+    def _batches(self) -> Ahead:
+        squares, settings = self.squares, self.settings
+
+        def batch(step: int) -> Sequence[Tensor]:
+            rng = np.random.default_rng([settings.seed, step])
+            return varied(squares, settings.side, settings.batch, settings.variation, rng).split(1, 1)
+
+        return Ahead(batch, settings.steps, self.network.presence.weight.device)
+
     def loss(self, step: int) -> Tensor:
-        settings, device = self.settings, self.network.presence.weight.device
-        rng = np.random.default_rng([settings.seed, step])
-        pictures, masks = (
-            varied(self.squares, settings.side, settings.batch, settings.variation, rng).to(device).split(1, 1)
-        )
+        settings, (pictures, masks) = self.settings, self._batches(step)
         logits, presence = self.network.train()(pictures.contiguous(memory_format=torch.channels_last))
         masks = functional.avg_pool2d(masks, settings.side // logits.shape[-1])
         drawn, present = logits.sigmoid(), (masks.mean((1, 2, 3)) > 5e-4).float()

@@ -1,0 +1,1 @@
+"""Triton kernels for CUDA. The plain definitions are their oracle, and do all that they leave."""
