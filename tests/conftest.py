@@ -8,6 +8,9 @@ import pytest
 
 from sigvox.cli.main import main
 
+# The model hub's client can overflow on an inherited timeout of over 24 days.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
+
 
 @pytest.fixture(scope="session")
 def scans():
