@@ -157,6 +157,7 @@ def evaluate(
     masks: Annotated[Path | None, Option(help=f"The true ones. {MASKS}")] = None,
     table: Table = None,
     pixel_size: PixelSize = None,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Score a model or masks: Dice by class with 95% intervals, surface distance, false alarms and misses."""
@@ -165,7 +166,9 @@ def evaluate(
     if (drawer := _drawer(model, predicted, "--predicted")) is None:
         raise SigvoxError("there is nothing to score: give --model or --predicted")
     with bar("Scoring") as progress:
-        scores = seg.evaluate(source, drawer, masks, table=table, pixel_m=pixel_m(pixel_size), progress=progress)
+        scores = seg.evaluate(
+            source, drawer, masks, table=table, pixel_m=pixel_m(pixel_size), threads=threads, progress=progress
+        )
     classes = seg.summarise(scores)
     report(as_json, {"classes": classes, "frames": [asdict(score) for score in scores]}, scores_in_words(classes))
 

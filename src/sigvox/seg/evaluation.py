@@ -13,6 +13,7 @@ import numpy as np
 from sigvox.core import bootstrap
 from sigvox.core.errors import SigvoxError
 from sigvox.core.files import PathLike
+from sigvox.core.parallel import spread, thread_count
 from sigvox.core.progress import Advance, quiet
 from sigvox.seg.formats.loading import frame_names, kind_of, load, scans_in
 from sigvox.seg.formats.masks import Masks
@@ -55,6 +56,7 @@ def evaluate(
     *,
     table: PathLike | None = None,
     pixel_m: Any = None,
+    threads: int | None = None,
     progress: Advance = quiet,
 ) -> list[Score]:
     """Score each frame of the scans at `source`. A frame's class is the folder that it is in, within the source.
@@ -63,25 +65,37 @@ def evaluate(
         A `Segmenter` draws its own.
     table: a `splits.Table`, for groups and pixel sizes. If it has a split, only its held-out scans are scored.
     """
-    scans, scores, rows = scans_in(source), [], Table(table) if table else None
-    groups: dict[object, str] = {}
+    scans, rows = scans_in(source), Table(table) if table else None
     seen = predicted.seen if isinstance(predicted, Segmenter) else set()
     own = frozenset(path.resolve() for path in scans.values())
     ours = predicted if isinstance(predicted, Segmenter) else Masks(predicted, own)
     theirs = Masks.find(truth, source, own)
     if isinstance(ours, Masks) and ours.source.resolve() == theirs.source.resolve():
         raise SigvoxError(f"{predicted}: would be scored against itself: give the true masks with --masks")
-    for name, path in scans.items():
+    threads = thread_count(threads)
+
+    def scored(name: str) -> tuple[object, list[Score]]:
+        """The scan's group, and its frames' scores."""
+        path, found = scans[name], []
         row = rows.row(name, path) if rows else Row()
-        if row.held_out is not False:
-            clip = load(path, pixel_m=pixel_m or row.pixel_m, blank=isinstance(ours, Segmenter))
-            group = groups.setdefault(row.group or clip.patient or path, name)
-            pairs = (masks.of_clip(clip, name, path) for masks in (ours, theirs))
-            names = frame_names(name, len(clip.frames))
-            for frame, picture, mask, true in zip(names, clip.frames, *pairs, strict=True):
-                found = score(frame, kind_of(path, source), group, mask, true, clip.pixel_m)
-                scores.append(replace(found, trained_on=bool(seen) and fingerprint(picture) in seen))
+        if row.held_out is False:
+            progress(1 / len(scans))
+            return None, []
+        clip = load(path, pixel_m=pixel_m or row.pixel_m, blank=isinstance(ours, Segmenter))
+        inner = {"threads": threads if len(scans) == 1 else 1} if isinstance(ours, Segmenter) else {}
+        pairs = ours.of_clip(clip, name, path, **inner), theirs.of_clip(clip, name, path)
+        for frame, picture, mask, true in zip(frame_names(name, len(clip.frames)), clip.frames, *pairs, strict=True):
+            one = score(frame, kind_of(path, source), name, mask, true, clip.pixel_m)
+            found.append(replace(one, trained_on=bool(seen) and fingerprint(picture) in seen))
         progress(1 / len(scans))
+        return row.group or clip.patient or path, found
+
+    groups: dict[object, str] = {}
+    scores = [
+        replace(one, group=groups.setdefault(group, one.group))
+        for group, some in spread(scored, list(scans), threads)
+        for one in some
+    ]
     if not scores:
         raise SigvoxError(f"{table}: marks none of these scans as test, so there is nothing to score")
     return scores

@@ -22,15 +22,24 @@ class Shape:
     unit: str
 
 
+def _cropped(*masks: np.ndarray) -> list[np.ndarray]:
+    """The masks within the box that holds them all, which is often a small part of the picture."""
+    union = np.any(masks, 0)
+    rows, columns = (np.flatnonzero(union.any(axis)) for axis in (1, 0))
+    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else np.s_[:1, :1]
+    return [np.asarray(mask, bool)[box] for mask in masks]
+
+
 def measure(mask: np.ndarray, pixel_m: Any = None) -> Shape:
     from scipy.ndimage import label
 
+    (mask,) = _cropped(mask)
     sizes, places = checked_pixel(pixel_m), np.argwhere(mask)
     steps, unit = np.array(sizes or (1.0, 1.0)), "m" if sizes else "px"
     if not len(places):
         return Shape(0.0, 0.0, 0.0, 0.0, unit)
-    height, width = (np.ptp(places, axis=0) + 1) * steps
-    parts = label(mask, np.ones((3, 3)))[0][tuple(places.T)]
+    height, width = mask.shape * steps
+    parts = label(mask, np.ones((3, 3)))[0][mask]
     largest = places[parts == np.bincount(parts).argmax()]
     minor, major = 2 * np.sqrt(np.linalg.eigvalsh(np.cov((largest * steps).T, bias=True) + np.diag(steps**2) / 12))
     flat = 3 * ((major - minor) / (major + minor)) ** 2
@@ -50,7 +59,7 @@ def surface_distances(mask: np.ndarray, truth: np.ndarray, pixel_m: Any = None) 
     from scipy.spatial import KDTree
 
     steps = checked_pixel(pixel_m) or (1, 1)
-    ours, theirs = (np.argwhere(np.asarray(m, bool) & ~binary_erosion(m)) * steps for m in (mask, truth))
+    ours, theirs = (np.argwhere(m & ~binary_erosion(m)) * steps for m in _cropped(mask, truth))
     if not len(ours) or not len(theirs):
         return math.nan, math.nan
     distances = np.r_[KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]

@@ -71,6 +71,6 @@ class Segmenter:
     def __call__(self, picture: np.ndarray, threads: int | None = None) -> np.ndarray:
         return self.outline(picture, threads)[0]
 
-    def of_clip(self, clip: Clip, name: str, path: Path) -> Iterator[np.ndarray]:
+    def of_clip(self, clip: Clip, name: str, path: Path, threads: int | None = None) -> Iterator[np.ndarray]:
         """Each frame's mask, as `Masks` gives them."""
-        return (self.outline(clip.frames[index], panes=clip.panes)[0] for index in range(len(clip.frames)))
+        return (self.outline(clip.frames[index], threads, clip.panes)[0] for index in range(len(clip.frames)))
