@@ -7,9 +7,8 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
-from jobs import JOBS, best_time, command_time, machine, named, peak_megabytes, real_scan, row
+from jobs import JOBS, best_time, machine, named, peak_megabytes, real_scan, row
 
 from sigvox import Grid, us
 
@@ -31,7 +30,6 @@ def main(data_folder):
             row(name, *pool.submit(reference_job, name).result())
 
     print("\n| Job | Time (s) |\n|---|---|")
-    picmus, disc_file = (Path(data_folder, "us", name) for name in ("picmus/picmus3_iq.uff", "must_disk/PWI_disk.mat"))
     with tempfile.TemporaryDirectory() as scratch:
         disc, grid = (
             real_scan(data_folder, "must_disk", scratch),
@@ -40,18 +38,6 @@ def main(data_folder):
         for f_number in (1.5, 0):
             seconds = best_time(lambda f=f_number: us.beamform(disc, grid, f_number=f))
             row(f"The disc's 32 RF frames on 251 x 251, f-number {f_number}, in Python", f"{seconds:.3f}")
-        row("`sigvox --help`", command_time("--help"))
-        for line, scan, output in (
-            ("us beamform", picmus, "a.png"),
-            ("us beamform -m mv", picmus, "a.png"),
-            ("us compare", picmus, "a.html"),
-            ("us beamform", disc_file, "a.mp4"),
-            ("us doppler", disc_file, "a.png"),
-        ):
-            row(f"`sigvox {line} {scan.name} -o {output}`", command_time(line, scan, "-o", Path(scratch, output)))
-        row("`sigvox us speed picmus3_iq.uff`", command_time("us speed", picmus))
-        row("`sigvox us simulate cysts -o a.uff`", command_time("us simulate cysts -o", Path(scratch, "a.uff")))
-        row("`sigvox demo`", command_time("demo -o", scratch))
 
 
 if __name__ == "__main__":

@@ -88,17 +88,6 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def command_time(line, *paths):
-    """The time of a `sigvox` command, once it has compiled its kernels."""
-    sigvox = shutil.which("sigvox", path=Path(sys.executable).parent)
-
-    def run():
-        subprocess.run([sigvox, *line.split(), *paths], check=True, capture_output=True)
-
-    run()
-    return f"{best_time(run):.2f}"
-
-
 def machine():
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = next((line.split(":")[1].strip() for line in info.splitlines() if "model name" in line), platform.machine())

@@ -5,7 +5,6 @@ PATATO's model-based run needs 7 GB.
 """
 
 import argparse
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -13,7 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from jobs import best_time, command_time, in_peer, machine, peak_megabytes, row
+from jobs import best_time, in_peer, machine, peak_megabytes, row
 
 from sigvox import Grid, pat
 from sigvox.core.metrics import nrmse
@@ -110,12 +109,6 @@ def features(data, _):
     for method in (pat.Backprojection(), pat.TimeReversal(), pat.Tikhonov(), pat.TotalVariation(), pat.Unrolled.load()):
         times = [timed(lambda job=job, m=method: pat.reconstruct(*job, m))[1] / job[0].frame_count for job in jobs]
         row(method.name, *(f"{seconds:.2g}" for seconds in times))
-    with tempfile.TemporaryDirectory() as scratch:
-        for line, output in (("recon", "a.png"), ("recon -m unrolled --sensors 64", "a.npz"), ("unmix", "a.png"),
-                             ("recon --sound-speed auto", "a.npz"), ("compare --sensors 64", "a.html")):  # fmt: skip
-            seconds = command_time(f"pat {line}", data / "msot_mouse/test_data.hdf5", "-o", Path(scratch, output))
-            row(f"`sigvox pat {line} -o {output}`", seconds)
-        row("`sigvox demo pat`", command_time("demo pat -o", scratch))
 
 
 if __name__ == "__main__":

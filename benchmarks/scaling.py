@@ -1,7 +1,7 @@
 """Every feature, cold and warm, on a usual input and on ten times as much: python benchmarks/scaling.py [WORD...].
 
-Words choose the commands that hold them. Cold is with no compiled kernels on disk. Python is the same work in a process
-that has done it before. The floor is the warm command on one frame, slice, file or step.
+Words choose the commands that hold them, or `demos` or `workers`. Cold is with no compiled kernels on disk. Python is
+the same work in a process that has done it before. The floor is the warm command on one frame, slice, file or step.
 """
 
 import contextlib
@@ -165,6 +165,10 @@ def main(words):
         times = (f"{seconds:.1f}" for seconds in (floor[0], cold[0], warm[0], in_python(usual), ten[0]))
         shown = re.sub(r" (--[a-z]+ (?=\{)|--spacing \S+ )?(\{\}|\w+\d+(\.\w+|s))| -o out(?!/)|out/", "", line)
         row(f"`{shown}`", f"{count} {unit}", *times, f"{warm[1]:.0f}", f"{ten[1]:.0f}")
+    if "demos" in words or not words:
+        print()
+        for line in ("--help", *(f"demo {field} -o out" for field in ("us", "pat", "mri", "seg", "robot"))):
+            print(f"sigvox {line}: {min(measured(line)[0] for _ in range(2)):.1f} s")
     if "workers" in words or not words:
         line = f"batch {folder_of(scan)(60)} -o out --threads 1 --workers {{}} -- us beamform -m able"
         one, two = (measured(line.format(count))[0] for count in (1, 2))

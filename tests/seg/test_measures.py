@@ -71,3 +71,12 @@ def test_sizes_and_distances_of_discs():
     assert surface_distances(small, large, 1e-3) == pytest.approx((0.01, 0.01), abs=4e-4)
     assert seg.dice(small, large) == pytest.approx(18 / 25, abs=0.005)
     assert (seg.dice(0 * small, 0 * small), seg.dice(small, 0 * small)) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_measures_do_not_depend_on_the_margins(seed):
+    rng = np.random.default_rng(seed)
+    masks, margins = rng.random((2, 9, 14)) < 0.7, rng.integers(0, 6, (2, 2))
+    padded = [np.pad(mask, margins) for mask in masks]
+    assert seg.measure(padded[0], (1e-3, 2e-3)) == seg.measure(masks[0], (1e-3, 2e-3))
+    assert surface_distances(*padded) == pytest.approx(surface_distances(*masks))
