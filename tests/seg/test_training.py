@@ -198,7 +198,8 @@ def test_a_copy_of_a_test_picture_is_not_trained_on(outlined, tmp_path):
     (table := tmp_path / "split.csv").write_text("\ufeffName,Split\r\na.jpg, Test\r\nb,train\r\nc,train\r\n\r\n")
     assert [[one.name for one in part] for part in seg.divide(seg.gather(tmp_path, table=table))] == [["c"], ["a"]]
     for text, cause in (
-        ("name;split\na;test", "comma-separated"),
+        ("My scans\nname,split\na,test", "first row"),
+        ("name,pixel_mm_x\na,n/a", "pixel size 'n/a'"),
         ("name,split\na,test", "no row for 'b'"),
         ("name,split\na,0", "train or test"),
     ):
@@ -235,3 +236,16 @@ def test_the_study(tmp_path, monkeypatch, trained):
     assert (study.run_study(examples, tmp_path, design, **others), len(seen)) == (results, 6)
     with pytest.raises(SigvoxError, match="include the study's test pictures"):
         study.run_study(examples, tmp_path / "leak", design, pretraining=examples)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name,Split,Pixel mm X\na,test,0.25",
+        "name;split;pixel_mm_x\na;test;0,25",
+        "name\tsplit\tpixel-mm-x\na\ttest\t.25",
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(text, tmp_path):
+    (path := tmp_path / "table.csv").write_text(text)
+    assert splits.Table(path).row("a", tmp_path / "a.png") == splits.Row(None, True, (2.5e-4, 2.5e-4))

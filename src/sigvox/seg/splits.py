@@ -36,12 +36,13 @@ class Table:
         self._rows: dict[str, Row] = {}
         with blame(path, "is not a UTF-8 CSV file"):
             check_bytes(64 * self.path.stat().st_size, "the table", "leave out other scans' rows")
-            lines = csv.reader(self.path.read_text("utf-8-sig").splitlines(keepends=True))
+            text = self.path.read_text("utf-8-sig")
+            lines = csv.reader(text.splitlines(True), delimiter=max(",;\t", key=text.lstrip().partition("\n")[0].count))
             header, *records = [[cell.strip() for cell in line] for line in lines if "".join(line).strip()] or [[]]
-            header = [cell.lower() for cell in header]
+            header = [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in header]
             name, group = (next((key for key in keys if key in header), "") for keys in (_NAMES, _GROUPS))
             if not name or not (group or {"split", "pixel_mm_x"} & set(header)):
-                raise SigvoxError("needs comma-separated columns headed name, and group, split or pixel_mm_x")
+                raise SigvoxError("needs a first row with the columns name, and group, split or pixel_mm_x")
             self.has_split = "split" in header
             for record in records:
                 if len(record) != len(header):
@@ -67,8 +68,15 @@ def _row(cells: dict[str, str], group: str) -> Row:
     if split not in (*_TRAIN, *_HELD_OUT, None):
         raise SigvoxError(f"has the split '{split}': use train or test")
     across = cells.get("pixel_mm_x")
-    pixel_m = (float(cells.get("pixel_mm_y") or across) * 1e-3, float(across) * 1e-3) if across else None
+    pixel_m = (_metres(cells.get("pixel_mm_y") or across), _metres(across)) if across else None
     return Row(cells.get(group) or None, None if split is None else split in _HELD_OUT, pixel_m)
+
+
+def _metres(millimetres: str) -> float:
+    try:
+        return float(millimetres.replace(",", ".")) * 1e-3  # no pixel is so large that the comma could mark thousands
+    except ValueError:
+        raise SigvoxError(f"has the pixel size '{millimetres}': give a number of millimetres, or nothing") from None
 
 
 def families(names: Sequence[str]) -> list[str]:
