@@ -32,9 +32,12 @@ class Processes(Executor):
         self._threads, self._closed = threads or max(thread_count() // workers, 1), False
         self._tenders = ThreadPoolExecutor(workers, "sigvox-worker")
         self._pools: dict[int, tuple[ProcessPoolExecutor, int]] = {}
+        self._unfinished: set[Future[Any]] = set()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._tenders.submit(self._run, function, args, kwargs)
+        self._unfinished.add(future := self._tenders.submit(self._run, function, args, kwargs))
+        future.add_done_callback(self._unfinished.discard)
+        return future
 
     def _run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         slot = threading.get_ident()
@@ -50,8 +53,8 @@ class Processes(Executor):
         raise SigvoxError("its worker died twice, as one does that runs out of memory: try fewer workers")
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """With `cancel_futures`, running tasks are ended too."""
-        if cancel_futures:
+        """With `cancel_futures`, running tasks are ended too. Workers with no more to do get to clean up."""
+        if cancel_futures and not all(future.done() for future in list(self._unfinished)):
             self._closed, ours = True, {process for _, process in list(self._pools.values())}
             for child in multiprocessing.active_children():
                 if child.pid in ours:
