@@ -116,3 +116,15 @@ def test_a_file_that_the_user_also_has_open(tmp_path):
 
 def test_natural_order():
     assert sorted(["f10", "f2", "3", "f1x"], key=natural) == ["3", "f1x", "f2", "f10"]
+
+
+@pytest.mark.parametrize("value", [{"a": 1.0}, np.array([1.0, "a"], object), "text"])
+def test_a_matlab_size_beyond_what_is_stored_is_refused_before_memory_is_filled(value, tmp_path):
+    from scipy.io import savemat
+
+    savemat(path := tmp_path / "w.mat", {"x": value})
+    content = bytearray(path.read_bytes())
+    content[160:164] = (10**6).to_bytes(4, "little")  # the number of rows
+    path.write_bytes(content)
+    with pytest.raises(SigvoxError, match="malformed"):
+        ArrayFile(path)

@@ -1,5 +1,6 @@
 """A check of a v5 MAT-file's framing. SciPy trusts it, and a damaged type code crashes the interpreter."""
 
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -9,8 +10,10 @@ from typing import BinaryIO
 _HEADER_BYTES, _CHUNK_BYTES = 128, 2**16
 _MATRIX, _COMPRESSED = 14, 15
 _NUMBERS = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
-_TEXT, _SPARSE, _LAST_NUMERIC = 4, 5, 15
+_CELL, _TEXT, _SPARSE, _LAST_NUMERIC = 1, 4, 5, 15
 _COMPLEX_FLAG = 0x800
+_MOST_BLANKS = 2**16
+"""Blank text and structs with no fields have a size, but nothing stored."""
 
 
 def check_framing(stream: BinaryIO) -> None:
@@ -52,6 +55,10 @@ def _check_matrix(data: mmap, order: str, start: int, end: int) -> None:
         sound = len(parts) == expected and kinds <= _NUMBERS and parts[1][2] - parts[1][1] >= 8
     else:
         sound = kinds <= _NUMBERS | {_MATRIX}
+    if sound and _CELL <= array_class <= _TEXT:  # SciPy fills memory for these before it reads their members
+        _, first, last = parts[1]
+        count = math.prod(struct.unpack_from(f"{order}{min(last - first, 128) // 4}I", data, first))
+        sound = count <= max(end - start if array_class == _TEXT else len(parts), _MOST_BLANKS)
     if not sound:
         raise ValueError(f"the array at byte {start} is malformed")
     for kind, first, last in parts:
