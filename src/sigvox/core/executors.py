@@ -45,11 +45,12 @@ class Processes(Executor):
             try:
                 if slot not in self._pools and not self._closed:
                     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin, (self._threads,))
+                    self._pools[slot] = pool, 0
                     self._pools[slot] = pool, pool.submit(os.getpid).result()
                 if not self._closed:
                     return self._pools[slot][0].submit(function, *args, **kwargs).result()
             except BrokenProcessPool:
-                self._pools.pop(slot, None)
+                self._pools.pop(slot)[0].shutdown()  # or it could still be closing its pipes as Python exits
         raise SigvoxError("its worker died twice, as one does that runs out of memory: try fewer workers")
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
