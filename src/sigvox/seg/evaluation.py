@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,8 @@ def evaluate(
     if isinstance(ours, Masks) and ours.source.resolve() == theirs.source.resolve():
         raise SigvoxError(f"{predicted}: would be scored against itself: give the true masks with --masks")
     threads = thread_count(threads)
+    inner = threads if len(scans) == 1 else 1
+    drawn = partial(ours.of_clip, threads=inner) if isinstance(ours, Segmenter) else ours.of_clip
 
     def scored(name: str) -> tuple[object, list[Score]]:
         """The scan's group, and its frames' scores."""
@@ -82,8 +85,7 @@ def evaluate(
             progress(1 / len(scans))
             return None, []
         clip = load(path, pixel_m=pixel_m or row.pixel_m, blank=isinstance(ours, Segmenter))
-        inner = {"threads": threads if len(scans) == 1 else 1} if isinstance(ours, Segmenter) else {}
-        pairs = ours.of_clip(clip, name, path, **inner), theirs.of_clip(clip, name, path)
+        pairs = drawn(clip, name, path), theirs.of_clip(clip, name, path)
         for frame, picture, mask, true in zip(frame_names(name, len(clip.frames)), clip.frames, *pairs, strict=True):
             one = score(frame, kind_of(path, source), name, mask, true, clip.pixel_m)
             found.append(replace(one, trained_on=bool(seen) and fingerprint(picture) in seen))

@@ -24,9 +24,9 @@ class Shape:
 
 def _cropped(*masks: np.ndarray) -> list[np.ndarray]:
     """The masks within the box that holds them all, which is often a small part of the picture."""
-    union = np.any(masks, 0)
-    rows, columns = (np.flatnonzero(union.any(axis)) for axis in (1, 0))
-    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else np.s_[:1, :1]
+    from scipy.ndimage import find_objects
+
+    (box,) = find_objects(np.any(masks, 0).astype(np.uint8)) or [np.s_[:1, :1]]
     return [np.asarray(mask, bool)[box] for mask in masks]
 
 
